@@ -1,0 +1,11 @@
+"""Loads models, stores and built-in tools by name, so that none is imported before it is used."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+
+def load(package: str, *args: Any) -> Any:
+    """Call `load` in the adapter package `models`, `stores` or `tools`."""
+    return import_module(f"{__package__}.{package}").load(*args)

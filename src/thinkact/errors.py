@@ -1,0 +1,66 @@
+"""Every error that thinkact raises on purpose. Each message names the cause and, if any, the fix."""
+
+from __future__ import annotations
+
+
+class ThinkactError(Exception):
+    """The root of all errors. `run` is the id of the run that it ended, if there was one."""
+
+    run: str | None = None
+
+
+class UsageError(ThinkactError, ValueError):
+    """A setting, a file or an argument is wrong. Trying again unchanged cannot help."""
+
+
+class MissingExtra(UsageError):
+    """A feature needs libraries that a plain install leaves out."""
+
+    def __init__(self, extra: str) -> None:
+        super().__init__(
+            f"This needs the '{extra}' extra. In thinkact's folder, run: pip install '.[{extra}]'"
+        )
+
+
+class NotFound(UsageError):
+    """There is no such run."""
+
+
+class NotAllowed(ThinkactError):
+    """The policy does not let this user do this."""
+
+
+class NotWaiting(ThinkactError):
+    """A decision was given on something that is not, or no longer, waiting for one."""
+
+
+class ModelError(ThinkactError):
+    """The model gave no reply, after whatever retries could help."""
+
+
+class ContextOverflow(ModelError):
+    """The request is longer than the model's window, which is `window` tokens if it said so."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class ToolError(ThinkactError):
+    """Raised by a tool to tell the model, in exactly these words, why the call failed."""
+
+
+class OutcomeUnknown(ToolError):
+    """Raised by a tool that cannot tell whether its effect happened."""
+
+
+class NodeError(ThinkactError):
+    """A graph node raised, or its changes cannot be merged or stored."""
+
+
+class JournalError(ThinkactError):
+    """The journal cannot be opened, read or written."""
+
+
+class RunTaken(ThinkactError):
+    """Another process advances this run now, or this one handed it over."""

@@ -1,0 +1,309 @@
+"""The facts that a journal stores, and the deltas that are only streamed.
+
+A run is an append-only list of these events. Their JSON is the stored format: a field may be
+added with a default, but renaming or removing one needs a new FORMAT and a migration.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+FORMAT = 1
+
+Json: TypeAlias = dict[str, Any]
+Effect: TypeAlias = Literal["read", "write", "keyed"]
+Outcome: TypeAlias = Literal["ok", "error", "denied", "unknown", "cancelled"]
+Ending: TypeAlias = Literal["answered", "waiting", "stopped", "cancelled", "failed"]
+Status: TypeAlias = Literal["running", "answered", "waiting", "stopped", "cancelled", "failed"]
+Verdict: TypeAlias = Literal["approve", "deny", "happened"]
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What was spent. `input_tokens` includes the cached ones; `cost` is in USD, None if unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = 0.0
+    steps: int = 0
+    seconds: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.steps + other.steps,
+            self.seconds + other.seconds,
+        )
+
+
+NO_USAGE = Usage()
+
+
+class Call(Struct, frozen=True, omit_defaults=True):
+    """A request to run a tool. Once recorded, its id is unique in the conversation."""
+
+    tool: str
+    args: Json
+    id: str = ""
+
+
+class Observation(Struct, frozen=True, omit_defaults=True):
+    """A call's result as the model sees it."""
+
+    call: str
+    tool: str
+    text: str
+    failed: bool = False
+
+
+class Message(Struct, frozen=True, omit_defaults=True, dict=True):
+    """One turn of the history, which starts with the user and strictly alternates.
+
+    A user message holds the observations for all calls of the message before it, in their order,
+    then text. An assistant message holds a thought and calls, or a thought and the answer (`text`).
+    `opaque` is whatever the provider needs sent back, such as reasoning signatures.
+    """
+
+    role: Literal["user", "assistant"]
+    text: str = ""
+    thought: str = ""
+    calls: tuple[Call, ...] = ()
+    observations: tuple[Observation, ...] = ()
+    opaque: Json | None = None
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """Where each renderer keeps its form of this message, so that it is made only once."""
+        return {}
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+    """`run`, `seq` (from 0) and `at` (Unix time) are filled in when the event is recorded."""
+
+    run: str = ""
+    seq: int = -1
+    at: float = 0.0
+
+
+class RunStarted(Event, frozen=True, kw_only=True):
+    """`launch` holds the command-line options needed to carry the run on in another process."""
+
+    format: int
+    kind: Literal["agent", "graph", "call"]
+    user: str
+    question: str = ""
+    input: Json | None = None
+    roles: tuple[str, ...] = ()
+    conversation: str | None = None
+    parent: str | None = None
+    name: str = ""
+    model: str = ""
+    protocol: str = ""
+    untrusted: bool = False
+    launch: Json | None = None
+
+
+class Forked(Event, frozen=True, kw_only=True):
+    """The run goes on from `history`: what `source` had seen after `step` steps."""
+
+    source: str
+    step: int
+    history: tuple[Message, ...]
+    questions: tuple[str, ...] = ()
+    unsure: tuple[str, ...] = ()
+
+
+class Claimed(Event, frozen=True, kw_only=True):
+    """A process took the run over. Any earlier owner's next append collides with this one."""
+
+    owner: str
+
+
+class Prompted(Event, frozen=True, kw_only=True):
+    """What the model is shown from here on: instructions, and a digest of each tool's schema."""
+
+    instructions: str = ""
+    tools: dict[str, str] = {}
+
+
+class ModelReplied(Event, frozen=True, kw_only=True):
+    """One step: calls, an answer, or a `fault` that the model is then told about.
+
+    `task` is set when a graph node asked, and the reply then belongs to no history.
+    """
+
+    model: str
+    usage: Usage
+    seconds: float
+    reasoning: str = ""
+    thought: str = ""
+    calls: tuple[Call, ...] = ()
+    answer: str | None = None
+    fault: str = ""
+    opaque: Json | None = None
+    task: str = ""
+
+
+class CallRequested(Event, frozen=True, kw_only=True):
+    """Code, and not a model, asked for a call."""
+
+    call: Call
+    user: str
+    task: str = ""
+
+
+class CallStarted(Event, frozen=True, kw_only=True):
+    """Stored before the tool runs, with the exact arguments that it gets."""
+
+    call: str
+    tool: str
+    args: Json
+    effect: Effect | None = None
+    key: str = ""
+    approved_by: str = ""
+    child: str = ""
+
+
+class CallFinished(Event, frozen=True, kw_only=True):
+    """`output` is the whole result, of which the model sees `shown` if that is set."""
+
+    call: str
+    tool: str
+    output: str
+    outcome: Outcome = "ok"
+    shown: str | None = None
+    is_json: bool = False
+    seconds: float = 0.0
+    untrusted: bool = False
+    cached: bool = False
+    usage: Usage = NO_USAGE
+
+
+class Asked(Event, frozen=True, kw_only=True):
+    """A person is needed: to approve a call, to say whether it happened, or to give a node input."""
+
+    kind: Literal["approval", "unknown", "input"]
+    call: str
+    reason: str
+    tool: str = ""
+    args: Json = {}
+    approver: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.run}-{self.seq}"
+
+
+class Decided(Event, frozen=True, kw_only=True):
+    """A person's reply to the `Asked` whose id is `ask`, stored in the outermost run.
+
+    `approve` runs the call once, with `args`; `happened` takes `value` as its result or as input.
+    """
+
+    ask: str
+    verdict: Verdict
+    by: str
+    args: Json = {}
+    reason: str = ""
+    value: Any = None
+
+
+class Noted(Event, frozen=True, kw_only=True):
+    """The runtime told the model something. `stop` says why its next reply must be the last."""
+
+    text: str
+    stop: str = ""
+
+
+class Compacted(Event, frozen=True, kw_only=True):
+    """All but the last `keep` messages gave way to `summary`, or had observations cut to `cut`."""
+
+    keep: int
+    cut: int = 0
+    summary: str | None = None
+    usage: Usage = NO_USAGE
+    window: int | None = None
+
+
+class Changes(Struct, frozen=True, omit_defaults=True):
+    """A change to a graph's state. A list, text or mapping that only grew stores just its growth."""
+
+    set: Json = {}
+    grow: Json = {}
+
+
+class NodeFinished(Event, frozen=True, kw_only=True):
+    """`update` is kept only while parallel tasks are still open; `Routed` holds the merged result."""
+
+    task: str
+    node: str
+    seconds: float
+    update: Changes | None = None
+
+
+class Routed(Event, frozen=True, kw_only=True):
+    """A graph's state changed, `nodes` run next, and `held` wait for other branches to join."""
+
+    nodes: tuple[str, ...]
+    held: tuple[str, ...] = ()
+    changes: Changes | None = None
+
+
+class RunEnded(Event, frozen=True, kw_only=True):
+    """The run came to rest. A waiting or failed one can go on, and then ends again."""
+
+    status: Ending
+    usage: Usage
+    answer: str = ""
+    reason: str = ""
+    pending: tuple[Asked, ...] = ()
+
+
+AnyEvent: TypeAlias = (
+    RunStarted
+    | Forked
+    | Claimed
+    | Prompted
+    | ModelReplied
+    | CallRequested
+    | CallStarted
+    | CallFinished
+    | Asked
+    | Decided
+    | Noted
+    | Compacted
+    | NodeFinished
+    | Routed
+    | RunEnded
+)
+
+
+class TextDelta(Struct, frozen=True, tag=True, gc=False):
+    """The next piece of the answer."""
+
+    text: str
+
+
+class ThoughtDelta(Struct, frozen=True, tag=True, gc=False):
+    """The next piece of the model's reasoning."""
+
+    text: str
+
+
+class Discard(Struct, frozen=True, tag=True, gc=False):
+    """Forget the text streamed so far: the reply broke off, or turned out not to be the answer."""
+
+
+Delta: TypeAlias = TextDelta | ThoughtDelta | Discard

@@ -1,0 +1,45 @@
+"""What a protocol is: a pure renderer and parser between the history and a model's own words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from ..events import Call, Message
+from ..model import Emit, ProtocolName, Reply
+from ..tooling import AnyTool
+
+
+class Turn(Struct):
+    """What a reply meant: `calls`, an `answer`, or a `fault` to tell the model before asking again.
+
+    A call keeps the provider's id if it had one. A call to an unknown tool or with wrong arguments
+    is still a call: the gate tells the model what was wrong with it.
+    """
+
+    thought: str = ""
+    calls: tuple[Call, ...] = ()
+    answer: str | None = None
+    fault: str = ""
+
+
+class ReplyProtocol(Protocol):
+    name: ProtocolName
+
+    def describe(self, tools: Sequence[AnyTool]) -> str:
+        """The part of the system prompt that explains the format and the tools."""
+
+    def render(self, history: Sequence[Message], tools: Sequence[AnyTool]) -> Sequence[Message]:
+        """The messages to send, a worked example included. They alternate, as the history does."""
+
+    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Turn:
+        """Read a reply. Never raises, and takes time in proportion to the reply's length."""
+
+    def filter(self, emit: Emit, tools: Mapping[str, AnyTool]) -> Emit:
+        """Wrap `emit` so that raw pieces of one reply come out as thought and answer, unmarked.
+
+        It may hold text back: once the reply is parsed, the loop sends whatever is missing from
+        the answer, after a `Discard` if what went out is not how the answer begins.
+        """
