@@ -1,0 +1,46 @@
+"""`search_documents`: ranked passages, with their source, from the user's own files."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ...errors import ToolError, UsageError
+from ...tooling import AnyTool, Context, Tool
+from .index import DocumentIndex
+from .ranking import rank
+
+_NAMED_PROBLEMS = 3
+
+
+def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
+    """A tool that searches these files and folders. They are indexed before this returns."""
+    if passages < 1:
+        raise UsageError("passages must be at least 1.")
+    index = DocumentIndex([Path(path) for path in paths])
+
+    def search_documents(query: str, context: Context[Any] | None = None) -> str:
+        """Search the user's documents by keywords. Returns the best passages."""
+        if not query.strip():
+            raise ToolError("The query is empty. Give a few keywords.")
+        try:
+            searcher, problems = index.current()
+        except UsageError as error:
+            raise ToolError(str(error)) from None
+        seen = context.scratch.setdefault(index, set()) if context else set()
+        ranked = rank(searcher, query, passages + len(seen))
+        # A repeated best match is named, or the model would take it that there is no such passage.
+        parts = [f"{p.heading}: shown earlier." for p in ranked[:1] if p in seen]
+        fresh = [passage for passage in ranked if passage not in seen][:passages]
+        seen.update(fresh)
+        parts += [f"{passage.heading}\n{passage.text}" for passage in fresh]
+        if not fresh:
+            parts.append(f"No {'other ' if ranked else ''}passage matches. Try other words.")
+        if problems:
+            more = len(problems) - _NAMED_PROBLEMS
+            named = "; ".join(problems[:_NAMED_PROBLEMS]) + (f"; {more} more" if more > 0 else "")
+            parts.append(f"Not searched: {named}.")
+        return "\n\n".join(parts)
+
+    return Tool(search_documents, effect="read")
