@@ -1,0 +1,54 @@
+"""Several models as one: each is tried in turn until one replies."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Sequence
+
+from ..errors import ContextOverflow, ModelError
+from ..events import Discard
+from ..model import Emit, Model, Reply, Request
+
+log = logging.getLogger("thinkact")
+
+_REST_SECONDS = 30.0
+
+
+class Fallback(Model):
+    """A model that failed goes last for a while, or every step would wait for its retries."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self.models = tuple(models)
+        self.name = ",".join(model.name for model in models)
+        # Any model can follow a protocol that is written in the prompt; not all have native calls.
+        self.protocol = next((m.protocol for m in models if m.protocol != "native"), "native")
+        self.window = models[0].window
+        self._resting_until = [0.0] * len(models)
+
+    async def generate(self, request: Request, emit: Emit) -> Reply:
+        now, errors = time.monotonic(), []
+        for position in sorted(range(len(self.models)), key=lambda n: self._resting_until[n] > now):
+            model = self.models[position]
+            if errors:
+                log.warning("%s Trying %s.", errors[-1], model.name)
+                emit(Discard())
+            try:
+                reply = await model.generate(request, emit)
+            except ContextOverflow:
+                raise  # Compacting the history cures this.
+            except ModelError as error:
+                self._resting_until[position] = time.monotonic() + _REST_SECONDS
+                errors.append(str(error))
+            else:
+                self.window = model.window
+                reply.model = reply.model or model.name
+                return reply
+        raise ModelError("\n".join(["Every model failed.", *errors]))
+
+    def has_price(self) -> bool:
+        return all(model.has_price() for model in self.models)
+
+    async def close(self) -> None:
+        for model in self.models:
+            await model.close()

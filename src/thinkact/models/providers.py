@@ -1,0 +1,110 @@
+"""Each provider as a preset of a wire format: its address, its variables and its habits."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+WireName: TypeAlias = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
+Habit: TypeAlias = Literal[
+    "stream_options",  # reports usage only when asked to
+    "max_completion_tokens",  # its name for the output limit
+    "tool_choice",  # can be told to call no tool, and does not fail if the model does so anyway
+    "system",  # has a system role
+    "reasoning_back",  # takes reasoning back in the field in which it came
+    "reasoning_content",  # needs that field on every assistant message
+    "reasoning_object",  # takes the effort as {"reasoning": {"effort": ...}}
+    "reasoning_off",  # takes tools only with reasoning switched off
+    "short_ids",  # call ids are nine letters or digits
+    "alternation",  # a user message cannot follow a tool's
+]
+
+
+class Preset(Struct, frozen=True, kw_only=True):
+    wire: WireName
+    url: str = ""
+    url_variable: str
+    key_variables: tuple[str, ...]
+    key_header: str = "Authorization"
+    chosen_by_key: bool = True
+    model: str = ""
+    model_variable: str
+    habits: tuple[Habit, ...] = ()
+    """What a Chat Completions server is assumed to do, until one of its errors says otherwise."""
+
+
+def _preset(prefix: str, wire: WireName, url: str, model: str, *habits: Habit) -> Preset:
+    return Preset(
+        wire=wire,
+        url=url,
+        url_variable=f"{prefix}_BASE_URL",
+        key_variables=(f"{prefix}_API_KEY",),
+        model=model,
+        model_variable=f"{prefix}_MODEL",
+        habits=("system", *habits),
+    )
+
+
+_OPENAI_HABITS: tuple[Habit, ...] = ("stream_options", "max_completion_tokens", "tool_choice")
+COMPATIBLE: tuple[Habit, ...] = ("system", "stream_options", "reasoning_back")
+"""The habits assumed of an unknown server, such as vLLM or llama.cpp."""
+
+_OPENAI = _preset(
+    "OPENAI", "responses", "https://api.openai.com/v1", "gpt-6.2-sol", *_OPENAI_HABITS
+)
+_AZURE = replace(
+    _preset("AZURE_OPENAI", "chat", "", "", *_OPENAI_HABITS),
+    url_variable="AZURE_OPENAI_ENDPOINT",
+    key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    key_header="api-key",
+    model_variable="AZURE_OPENAI_DEPLOYMENT",
+)
+
+# When several keys are set, the first provider in this order is chosen.
+PROVIDERS: dict[str, Preset] = {
+    "openai": _OPENAI,
+    "openai-chat": replace(_OPENAI, wire="chat", chosen_by_key=False),
+    "openai-responses": replace(_OPENAI, chosen_by_key=False),
+    "azure": _AZURE,
+    "azure-responses": replace(_AZURE, wire="responses", chosen_by_key=False),
+    "anthropic": replace(
+        _preset("ANTHROPIC", "anthropic", "https://api.anthropic.com", "claude-sonnet-5-6"),
+        key_header="x-api-key",
+    ),
+    "gemini": replace(
+        _preset(
+            "GEMINI", "gemini", "https://generativelanguage.googleapis.com", "gemini-3.8-flash"
+        ),
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        key_header="x-goog-api-key",
+    ),
+    "groq": _preset(
+        *("GROQ", "chat", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
+        "max_completion_tokens",
+    ),
+    "openrouter": _preset(
+        *("OPENROUTER", "chat", "https://openrouter.ai/api/v1", "openrouter/auto"),
+        *("reasoning_back", "reasoning_object"),
+    ),
+    "deepseek": _preset(
+        *("DEEPSEEK", "chat", "https://api.deepseek.com", "deepseek-flash"),
+        *("stream_options", "reasoning_back", "reasoning_content"),
+    ),
+    "mistral": _preset(
+        *("MISTRAL", "chat", "https://api.mistral.ai/v1", "mistral-small-latest"),
+        *("tool_choice", "short_ids", "alternation"),
+    ),
+    "ollama": replace(
+        _preset("OLLAMA", "ollama", "http://localhost:11434", ""),
+        url_variable="OLLAMA_HOST",
+        chosen_by_key=False,
+    ),
+}
+
+
+def variable(name: str) -> str:
+    """An environment variable, with a blank one counting as unset."""
+    return os.environ.get(name, "").strip()

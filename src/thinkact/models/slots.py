@@ -1,0 +1,54 @@
+"""A cap on requests in flight that holds across threads and event loops, as asyncio's cannot."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections import deque
+from weakref import WeakValueDictionary
+
+
+class Slots:
+    """First come, first served. A free slot is taken without suspending."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._lock = threading.Lock()
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def take(self) -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            turn = asyncio.get_running_loop().create_future()
+            self._waiting.append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.give_back()
+            raise
+
+    def give_back(self) -> None:
+        with self._lock:
+            while self._waiting:
+                turn = self._waiting.popleft()
+                if not turn.cancelled() and not turn.get_loop().is_closed():
+                    turn.get_loop().call_soon_threadsafe(self._hand_over, turn)
+                    return
+            self._free += 1
+
+    def _hand_over(self, turn: asyncio.Future[None]) -> None:
+        if turn.cancelled():
+            self.give_back()
+        else:
+            turn.set_result(None)
+
+
+_shared: WeakValueDictionary[tuple[str, int], Slots] = WeakValueDictionary()
+
+
+def slots_for(origin: str, count: int) -> Slots:
+    """Models on one server, with the same cap, share it."""
+    return _shared.setdefault((origin, count), Slots(count))
