@@ -39,8 +39,8 @@ class Refused(ToolError):
 class Service:
     """One base URL. All `Service` objects of one name share one pace, in every thread and loop.
 
-    Requests start at least `interval` seconds apart, `concurrency` at a time. The service's own
-    rule does not bind a server on this machine, so there `interval` holds only if `pace_loopback`.
+    At most `burst` requests start in any `burst * interval` seconds, `concurrency` at a time. A
+    service's rate does not bind a server on this machine, unless `pace_loopback` says so.
     """
 
     def __init__(
@@ -50,6 +50,7 @@ class Service:
         *,
         headers: Mapping[str, str] | None = None,
         interval: float = 0.0,
+        burst: int = 1,
         concurrency: int = 8,
         pace_loopback: bool = False,
     ) -> None:
@@ -62,7 +63,8 @@ class Service:
         self.base_url = base_url.rstrip("/")
         self._headers = {"User-Agent": user_agent(), **(headers or {})}
         self._proxy = proxy_for(base_url)
-        self._pace = _PACES.setdefault((name, interval, concurrency), _Pace(interval, concurrency))
+        rule = interval, burst, concurrency
+        self._pace = _PACES.setdefault((name, rule), _Pace(*rule))
 
     async def json(self, path: str = "", *, into: type[T] | Any = Any, **options: Any) -> T:
         """The reply, decoded into the type `into`. `options` are those of `read`."""
@@ -141,6 +143,13 @@ class Service:
         return Refused(message, response.status, response.headers, body)
 
 
+def endpoint(given: str | None, variable: str, origin: str, path: str) -> str:
+    """The URL given, else the variable's, else `origin`. One without `path`'s last part gets it."""
+    url = (given or os.environ.get(variable) or origin).strip().rstrip("/")
+    folder, _, last = path.rpartition("/")
+    return url if url.endswith(f"/{last}") else url.removesuffix(folder) + path
+
+
 def user_agent() -> str:
     """Names the product and, from THINKACT_CONTACT, whom a service's operators can write to."""
     contact = " ".join(os.environ.get("THINKACT_CONTACT", "").split())
@@ -185,9 +194,10 @@ def _retry_wait(response: ClientResponse) -> float | None:
 class _Pace:
     """A semaphore and a clock. asyncio's own are bound to one event loop."""
 
-    def __init__(self, interval: float, concurrency: int) -> None:
+    def __init__(self, interval: float, burst: int, concurrency: int) -> None:
         self._interval, self._free = interval, concurrency
         self._next_start = 0.0
+        self._starts: deque[float] = deque(maxlen=burst)
         self._waiting: deque[Callable[[], object]] = deque()
         self._lock = threading.Lock()
 
@@ -210,7 +220,9 @@ class _Pace:
             now = time.monotonic()
             if now < self._next_start:
                 return self._next_start - now
-            self._next_start = now + self._interval
+            self._starts.append(now)
+            if len(self._starts) == self._starts.maxlen:
+                self._next_start = self._starts[0] + len(self._starts) * self._interval
             return 0.0
 
     async def _acquire(self, name: str) -> None:
@@ -248,4 +260,4 @@ class _Pace:
 
 
 _CONNECTIONS = Connections()
-_PACES: dict[tuple[str, float, int], _Pace] = {}
+_PACES: dict[tuple[str, object], _Pace] = {}
