@@ -1,4 +1,8 @@
-"""The three protocols: how each writes the history down. They share one reader."""
+"""The three protocols, which differ in how they write the history down.
+
+A turn is written from what it meant, never from the model's own words, so the model sees only
+well-formed turns and none of the observations that it invented.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,12 @@ from ..model import Emit, ProtocolName, Reply, rendered
 from ..tooling import AnyTool
 from . import prompts
 from .contract import Turn
+from .reading import read_reply
+from .streaming import Sorter
+
+# One line that cannot be taken for JSON, a quotation, a keyword argument or the end of the action.
+_PLAIN = re.compile(r"(?!\w++\s*+[=:]|.*(?:PAUSE|```|</think>))[\w(+$-].*(?<!\s)")
+_NO_REPLY = "..."
 
 
 class NativeProtocol:
@@ -24,49 +34,10 @@ class NativeProtocol:
         return history
 
     def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Turn:
-        if reply.fault or reply.cut or not (reply.calls or reply.text.strip()):
-            return Turn(fault=reply.fault or "Your reply was empty or cut short. Send it again.")
-        try:
-            calls = [
-                Call(
-                    c.name,
-                    c.arguments
-                    if isinstance(c.arguments, dict)
-                    else msgspec.json.decode(c.arguments or "{}"),
-                    c.id,
-                )
-                for c in reply.calls
-            ]
-            if calls:
-                return Turn(reply.text, tuple(calls))
-            if self.name == "json" and reply.text.startswith('{"tool_name"'):
-                found = msgspec.json.decode(reply.text)
-                return Turn(calls=(Call(found["tool_name"], found.get("tool_args") or {}),))
-            if self.name != "text":
-                return Turn(answer=reply.text)
-            head, label, answer = reply.text.partition("Answer:")
-            thought = head.partition("Action:")[0].removeprefix("Thought:").strip()
-            for name, given in re.findall(
-                r"(?m)^Action: ([\w-]+):?(.*)", head.partition("PAUSE")[0]
-            ):
-                required = tools[name].schema.get("required", []) if name in tools else []
-                given = given.strip()
-                calls.append(
-                    Call(
-                        name,
-                        msgspec.json.decode(given)
-                        if given[:1] == "{"
-                        else dict.fromkeys(required[:1], given),
-                    )
-                )
-        except msgspec.DecodeError:
-            return Turn(fault="The arguments were not valid JSON. Send the call again.")
-        if calls:
-            return Turn(thought, tuple(calls))
-        return Turn(thought, answer=answer.strip()) if label else Turn(answer=reply.text.strip())
+        return read_reply(reply, tools, self.name)
 
     def filter(self, emit: Emit, tools: Mapping[str, AnyTool]) -> Emit:
-        return emit if self.name == "native" else lambda delta: None
+        return Sorter(emit, tools, labelled=self.name == "text").take
 
 
 class JsonProtocol(NativeProtocol):
@@ -79,21 +50,35 @@ class JsonProtocol(NativeProtocol):
         def write(message: Message) -> Message:
             if message.role == "user":
                 return Message("user", prompts.user_turn(message))
-            return Message("assistant", self._written(message))
+            return Message("assistant", self._written(message, tools) or _NO_REPLY)
 
         return rendered([*prompts.example(self.name, tools), *history], self.name, write)
 
-    def _written(self, message: Message) -> str:
+    def _written(self, message: Message, tools: Sequence[AnyTool]) -> str:
         calls = [{"tool_name": call.tool, "tool_args": call.args} for call in message.calls]
-        return "\n".join(msgspec.json.encode(call).decode() for call in calls) or message.text
+        return "\n".join(map(_json, calls)) or message.text
 
 
 class TextProtocol(JsonProtocol):
     name: ProtocolName = "text"
 
-    def _written(self, message: Message) -> str:
+    def _written(self, message: Message, tools: Sequence[AnyTool]) -> str:
         lines = [f"Thought: {message.thought}"] if message.thought else []
-        for call in message.calls:
-            given = next(iter(call.args.values())) if len(call.args) == 1 else None
-            lines.append(f"Action: {call.tool}: {given or msgspec.json.encode(call.args).decode()}")
-        return "\n".join([*lines, "PAUSE" if message.calls else f"Answer: {message.text}"])
+        if message.calls:
+            lines += [*(_action(call, tools) for call in message.calls), "PAUSE"]
+        elif message.text:
+            lines.append(f"Answer: {message.text}")
+        return "\n".join(lines)
+
+
+def _action(call: Call, tools: Sequence[AnyTool]) -> str:
+    if not call.args:
+        return f"Action: {call.tool}"
+    (name, value), *others = call.args.items()
+    required = next((t.schema.get("required") for t in tools if t.name == call.tool), [name])
+    plain = not others and required == [name] and isinstance(value, str) and _PLAIN.fullmatch(value)
+    return f"Action: {call.tool}: {value if plain else _json(call.args)}"
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
