@@ -14,8 +14,8 @@ from .words import STOP_WORDS, terms
 
 # BM25F: how much a word counts in the name, the description and the parameters.
 _WEIGHTS = (3.0, 1.5, 1.0)
-_SATURATION = 2.0
-_LENGTH_PENALTY = 0.75
+_SATURATION = 1.2
+_LENGTH_PENALTY = 0.5
 _PREFIX = 4
 _PREFIX_WEIGHT = 0.5
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")

@@ -99,7 +99,11 @@ class DocumentIndex:
 
     def _update(self, files: dict[str, tuple[Path, str, int]]) -> None:
         try:
-            index = self._open()
+            try:
+                index = self._open()
+            except ValueError:
+                shutil.rmtree(self._folder)
+                index = self._open()
             if _records(index).keys() != files.keys():
                 with _writer(index) as writer:
                     # Another process may have done the work while this one waited for its turn.

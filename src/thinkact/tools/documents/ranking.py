@@ -28,9 +28,9 @@ SCHEMA = (
 _MAX_TERMS = 64
 _CANDIDATES = 30
 _TITLE_WEIGHT = 0.3
-_PAIR_WEIGHT = 0.2
+_PAIR_WEIGHT = 0.1
 _NAMED_BONUS = 0.3
-_CITED_BONUS = 0.3
+_CITED_BONUS = 0.5
 
 
 def entry(passage: Passage, version: str) -> Document:
@@ -73,11 +73,12 @@ def _query(asked: list[str]) -> Query:
         Query.boost_query(Query.term_query(SCHEMA, "title", term, "freq"), _TITLE_WEIGHT)
         for term in telling
     ]
-    parts += [
-        Query.boost_query(Query.phrase_query(SCHEMA, "words", [first, second]), _PAIR_WEIGHT)
-        for first, second in dict.fromkeys(pairwise(asked))
-        if first in telling and second in telling
-    ]
+    for first, second in dict.fromkeys(pairwise(asked)):
+        # A lone character, as in Chinese or in the code A-17, means little without its neighbour.
+        joined = len(first) == 1 and (len(second) == 1 or second.isdigit())
+        if joined or (first in telling and second in telling):
+            pair = Query.phrase_query(SCHEMA, "words", [first, second])
+            parts.append(Query.boost_query(pair, 1 if joined else _PAIR_WEIGHT))
     return Query.boolean_query([(Occur.Should, part) for part in parts])
 
 

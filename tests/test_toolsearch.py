@@ -1,0 +1,54 @@
+import runpy
+
+import pytest
+from support import ROOT, shared
+
+from thinkact.tooling import Tool
+from thinkact.toolsearch import ToolIndex
+
+
+def described(name, description="", **properties):
+    return Tool(dict, name=name, description=description, schema={"properties": properties})
+
+
+INDEX = ToolIndex(
+    [
+        described("send_email", "Send a message to someone."),
+        described("listKubernetesPods"),
+        described("clone", "Copy a repository."),
+        described("convert", "Change a value.", unit={"enum": ["celsius", "kelvin"]}),
+        described("tenki", "天気予報を調べる"),
+        described("send", "Send a parcel, or send an email about sending it."),
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("Sending emails", "send_email"),
+        ("which pods are running?", "listKubernetesPods"),
+        ("get that repo", "clone"),
+        ("300 in Kelvin", "convert"),
+        ("明日の天気", "tenki"),
+        ("send", "send"),
+    ],
+)
+def test_best_match(query, name):
+    assert [tool.name for tool in INDEX.search(query, 1)] == [name]
+
+
+def test_nothing_unrelated_is_returned():
+    assert INDEX.search('a "zebra" OR (*', 5) == INDEX.search("", 5) == []
+    assert ToolIndex([]).search("send", 5) == []
+
+
+def test_ties_keep_their_order():
+    tools = [described(f"tool_{number}", "Reads a file.") for number in range(9)]
+    assert ToolIndex(tools).search("read", 4) == tools[:4]
+
+
+def test_recall_over_bfcl():
+    benchmark = runpy.run_path(str(ROOT / "benchmarks/tool_search.py"))
+    tools, questions = benchmark["load"](shared("evals/bfcl"))
+    assert benchmark["recall"](ToolIndex(tools), questions["BFCL_v4_simple_python"], 5) >= 0.95
