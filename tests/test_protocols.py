@@ -88,7 +88,7 @@ def test_text_writes_one_required_argument_plainly_and_several_as_json():
     )
 
 
-BITS = ["Action: ", "Answer:", "Thought: ", "PAUSE", "search", "query", "<tool_call>", "</think>"]
+BITS = ["Action: ", "Answer:", "Thought: ", "PAUSE", "search", "query=", "<tool_call>", "</think>"]
 BITS += ['{"tool_name":', "<function=", "<parameter=", "[TOOL_CALLS]", "```", "<think>", "\\ud800"]
 markup = st.lists(st.sampled_from([*BITS, *"{}[]()\"'\\:=,*<>` \n1a"]), max_size=14).map("".join)
 

@@ -21,7 +21,10 @@ ARGUMENT_KEYS = (
     *("tool_input", "action_input", "tool_arguments"),
 )
 WRAPPER_KEYS = ("tool_calls", "tool_uses", "tool_call", "function_call", "function")
-ASIDE_KEYS = ("id", "type", "index", "call_id", "thought", "thoughts", "reasoning", "reason")
+ASIDE_KEYS = (
+    *("id", "type", "index", "call_id"),
+    *("thought", "thoughts", "reasoning", "reason", "rationale", "explanation"),
+)
 
 _CALL_KEYS = {*NAME_KEYS, *ARGUMENT_KEYS, *ASIDE_KEYS}
 _NAME = re.compile(r"[\s`*\"']*(?:(?:functions?|tools?|default_api)[./:])*([^<({\n]*)", re.I)
@@ -32,8 +35,13 @@ _KEYWORD = re.compile(r"(\w++)\s*+[=:](?!=)\s*+")
 _NOTHING = ("", "none", "null", "n/a", "()", "[]")
 _CONSTANTS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 _TYPES = {
-    str: "string", int: "integer", float: "number", bool: "boolean",
-    list: "array", dict: "object", type(None): "null",
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
 }
 
 
@@ -58,6 +66,7 @@ def calls_to(raw_name: str, given: Any, tools: Tools) -> list[Call]:
     """The calls that a name and decoded arguments make: several, if they were glued or wrapped."""
     name = tool_named(raw_name, tools)
     if isinstance(given, str):
+        given = unquoted(given) if given.startswith('"{') else given
         given = objects_in(given) if given.lstrip()[:1] == "{" else _plain(given, tools.get(name))
     elif given is None:
         given = {}
@@ -176,7 +185,8 @@ def _plain(text: str, tool: AnyTool | None) -> Json:
     if (keyword := _KEYWORD.match(text)) and keyword[1] in names:
         with suppress(ValueError):
             return call_arguments(text)[1]
-        pairs = re.split(rf"[,\n] *+({'|'.join(map(re.escape, names))}) *+[=:]", f"\n{text}")
+        key = "|".join(map(re.escape, names))
+        pairs = re.split(rf"(?:[,\n] *+| (?=\w++=))({key}) *+[=:]", f"\n{text}")
         return {key: unquoted(value) for key, value in zip(pairs[1::2], pairs[2::2], strict=True)}
     return {name: unquoted(text)}
 

@@ -20,7 +20,9 @@ from .reading import read_reply
 from .streaming import Sorter
 
 # One line that cannot be taken for JSON, a quotation, a keyword argument or the end of the action.
-_PLAIN = re.compile(r"(?!\w++\s*+[=:]|.*(?:PAUSE|```|</think>))[\w(+$-].*(?<!\s)")
+_PLAIN = re.compile(
+    r"(?!\w++\s*+[=:]|.*(?:PAUSE|Observation|```|</think>))(?:[\w+$-]|\((?!\w++=)).*(?<!\s)"
+)
 _NO_REPLY = "..."
 
 
@@ -77,6 +79,7 @@ def _action(call: Call, tools: Sequence[AnyTool]) -> str:
     (name, value), *others = call.args.items()
     required = next((t.schema.get("required") for t in tools if t.name == call.tool), [name])
     plain = not others and required == [name] and isinstance(value, str) and _PLAIN.fullmatch(value)
+    plain = plain and not value.startswith(f"{call.tool}(")
     return f"Action: {call.tool}: {value if plain else _json(call.args)}"
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 
 from ..events import Call
-from .arguments import Tools, calls_in, calls_to, check_count, from_parentheses, skip, tool_named
+from .actions import PAUSE, is_on_a_tool, read_action
+from .arguments import Tools, check_count, skip
 from .contract import Turn
-from .literals import Unreadable, end_of, value_at
+from .literals import Unreadable
 from .markup import find_calls
-from .prose import INTENDS, is_example, is_fenced
+from .prose import is_example, is_fenced
 
 MAX_LABELS = 2_000
 WORDS = ("thought", "action input", "action", "observation", "final answer", "answer")
@@ -20,25 +21,16 @@ _NAMED = (
     r"(?: ?\d{1,3}| \([\w-]++\))?"
     r"(?:(?P=mark) ?[:：]| ?[:：](?P=mark)|(?P<unclosed> ?[:：]))"
 )
-_PAUSE = r"[*_<\[(]{0,2}PAUSE[*_>\]).]{0,3}"
-LABEL = re.compile(rf"^{BULLET}(?:{_NAMED}|{_PAUSE}[ \t\r]*+$)", re.I | re.M)
+LABEL = re.compile(rf"^{BULLET}(?:{_NAMED}|{PAUSE}[ \t\r]*+$)", re.I | re.M)
 # Within a thought, a label may also follow a full stop on the same line.
 LABEL_IN_THOUGHT = re.compile(
-    rf"(?:^{BULLET}|(?<=[.!?] )(?=(?-i:[*]{{0,2}}[AF])))(?:{_NAMED}|{_PAUSE}[ \t\r]*+$)",
+    rf"(?:^{BULLET}|(?<=[.!?] )(?=(?-i:[*]{{0,2}}[AF])))(?:{_NAMED}|{PAUSE}[ \t\r]*+$)",
     re.I | re.M,
 )
 _OPENING = re.compile(r"\s*+(?P<fence>```\w*+\s*+)?")
 _NO_ACTION = re.compile(
     r"\W*+(?:(?:none|null|n/a|nothing|no(?: \w+)? (?:action|tool)s?)\b|\Z)", re.I
 )
-_TOOL = re.compile(
-    r"""\s*+[`*"'\[]{0,2}+(?P<name>(?:final answer|[\w./-])++)[`*"'\]]{0,2}+[ \t]*+""", re.I
-)
-_TO_INPUT = re.compile(
-    r"[:：]?\s*+(?:(?:with )?(?:input|args|arguments|parameters)[:：]\s*+(?=\{))?", re.I
-)
-_TO_OBJECT = re.compile(r"\s*+(?:```\w*+\s*+|`)?(?=\{)")
-_TRAILING_PAUSE = re.compile(rf"\s{_PAUSE}\Z")
 
 
 def word_of(label: re.Match[str]) -> str:
@@ -72,17 +64,17 @@ def read_lines(text: str, tools: Tools, *, expected: bool) -> Turn | None:
                 return None
             return Turn(_joined(thoughts), answer=_answer(text[label.end() :], label, fenced))
         if word == "thought" and not calls:
-            if found := find_calls(body, tools, json_expected=True):
+            recalled = following and word_of(following) == "answer" and "<" not in body
+            if not recalled and (found := find_calls(body, tools, json_expected=True)):
                 return Turn(_joined([*thoughts, body[: found.start]]), tuple(found.calls))
             thoughts.append(body)
         elif word == "action":
             given = ""
             if following and word_of(following) == "action input":
                 given, following = _section(text, following)
-            named = _TOOL.match(body)
-            real = named is not None and tool_named(named["name"], tools) in tools
+            real = is_on_a_tool(body, tools)
             paused = following is not None and word_of(following) == "pause"
-            if not (calls or in_format or (opens and _TO_OBJECT.match(body))):
+            if not (calls or in_format):
                 if not (real or (expected and tools and (opens or paused or given))):
                     return None
                 start, end = label.start(), following.start() if following else len(text)
@@ -91,7 +83,7 @@ def read_lines(text: str, tools: Tools, *, expected: bool) -> Turn | None:
                 ):
                     return None
             if real or not _NO_ACTION.match(body):
-                calls += _action(body, given, tools)
+                calls += read_action(body, given, tools, paused=paused)
                 check_count(calls)
             elif not (calls or following) and (rest := body.partition("\n")[2].strip()):
                 return Turn(_joined(thoughts), answer=rest)
@@ -129,51 +121,3 @@ def _answer(text: str, label: re.Match[str], fenced: bool) -> str:
     if label["mark"] and label["unclosed"]:
         text = text.replace(label["mark"], "", 1).strip()
     return text
-
-
-def _action(body: str, given: str, tools: Tools) -> list[Call]:
-    if described := _TO_OBJECT.match(body):
-        if calls := calls_in(value_at(body, described.end())[0], tools, marked=True):
-            return calls
-    elif "<" in body[:3] and (found := find_calls(body, tools, json_expected=True)):
-        return found.calls
-    named = _TOOL.match(body)
-    if not named:
-        raise Unreadable("An Action must start with the name of a tool.")
-    name = tool_named(named["name"], tools)
-    rest = _without_residue(given or body[named.end() :])
-    if not given:
-        if rest[:1] in ("(", "[") and (inside := _bracketed(rest)) is not None:
-            if rest[0] == "(":
-                return calls_to(name, from_parentheses(inside, tools.get(name)), tools)
-            rest = inside
-        else:
-            rest = rest[skip(_TO_INPUT, rest, 0) :]
-    start = skip(_TO_OBJECT, rest, 0)
-    if not rest.startswith("{", start):
-        return calls_to(name, rest, tools)
-    end = end_of(rest, start)
-    more = rest[end:].lstrip().startswith(("{", ",", '"'))
-    return calls_to(name, rest[start:] if more else rest[start:end], tools)
-
-
-def _bracketed(text: str) -> str | None:
-    """What is inside the brackets that open a text, unless its line goes on after them."""
-    end = end_of(text, 0)
-    return None if text[end:].partition("\n")[0].strip(" \r`*.;") else text[1 : end - 1]
-
-
-def _without_residue(text: str) -> str:
-    """An input without what trails it: a fence's end, part of a stop word, or a remark."""
-    text = text.rstrip()
-    if text.count("```") % 2 and (text.endswith("```") or "\n```" in text):
-        text = text[: text.rindex("```")].rstrip()
-    head, newline, last = text.rpartition("\n")
-    word = last.strip(" *(")
-    stop = "Observation".startswith(word) or "PAUSE".startswith(word)
-    if newline and word and head.strip(" :：\r\n") and (stop or INTENDS.match(word)):
-        text = head.rstrip()
-    elif newline and stop and len(word) > 2:
-        text = head
-    pause = _TRAILING_PAUSE.search(text, max(0, len(text) - 12))
-    return text[: pause.start()] if pause else text

@@ -41,7 +41,7 @@ _OBJECT = rf"""\{{{_SPACE}["'“]?(?:{_KEYS})["'”]?{_SPACE}:"""
 OPENER = re.compile(
     rf"(?P<marker>{_MARKER})|{_OBJECT}|\[{_SPACE}(?:{_OBJECT}|(?P<name>[\w.-]{{1,80}}+)\()"
 )
-LONE_CALL = re.compile(r"\s*+(?:```\w*+\s++)?(?:print\()?(?P<name>[\w.-]{1,80}+)\(")
+LONE_CALL = re.compile(r"\s*+(?:```\w*+\s++)?(?:print\()?(?P<name>[\w.-]{1,80}+)[({]")
 
 _FILLER = rf"[\s,;>\]}}]|</[\w:｜]++>|<{_WRAPPER}|\[/?TOOL_CALLS\]|(?!<\|(?:start|channel)){_TOKEN}"
 _AFTER = re.compile(rf"(?:{_FILLER})*+")
@@ -111,8 +111,9 @@ def names_a_tool(found: re.Match[str], tools: Tools) -> bool:
 
 
 def _reads_like_a_call(broken: str, tools: Tools) -> bool:
-    words = set(re.findall(r"[\w-]+", broken))
-    return bool(tools) and ("tool_name" in words or not words.isdisjoint(tools))
+    names = re.findall(rf"""(?:{"|".join(NAME_KEYS)})\W{{1,8}}([\w.-]+)""", broken)
+    real = any(tool_named(name, tools) in tools for name in names)
+    return real or (bool(tools) and "tool_name" in broken)
 
 
 def _read_run(text: str, at: int, tools: Tools, *, marked: bool) -> tuple[list[Call], int]:
@@ -163,7 +164,7 @@ def _read_call(text: str, at: int, tools: Tools, *, marked: bool) -> tuple[list[
         return calls_to(
             name, from_parentheses(text[end + 1 : close - 1], tools.get(name)), tools
         ), close
-    if header["word"] and not marked:
+    if header["word"] and not (marked or (name in tools and text.startswith("{", end))):
         return [], at
     if text.startswith("{", start := skip(_TO_ARGUMENTS, text, end)):
         value, end = value_at(text, start)

@@ -21,11 +21,16 @@ _END_TOKEN = re.compile(
     r"|<end_of_turn>|<｜end▁of▁sentence｜>)\s*\Z"
 )
 _SHOWS = re.compile(
-    r"\b(?:example|for instance|e\.g\.|such as|looks? like|like (?:this|so)|syntax|illustrat"
-    r"|(?:this|the|following) (?:format|form|shape)\b|(?:I|we) (?:could|would(?! like)|might)\b"
-    r"|(?:you|one|it|they|models?) (?:can|could|would|might)\b"
+    r"\b(?:example|for instance|e\.g\.|looks? like|like (?:this|so)|syntax|illustrat"
     r"|(?:page|document|file|email|log|it) (?:says|said|contains)"
     r"|ejemplo|exemple|beispiel)|例如|示例",
+    re.I,
+)
+# These yield to a stated intention: "I will check, so that you can plan".
+_SUGGESTS = re.compile(
+    r"\b(?:such as|(?:this|the|following) (?:format|form|shape)|you asked for"
+    r"|(?:I|we) (?:could|would(?! like)|might)"
+    r"|(?:you|one|it|they|models?) (?:can|[cw]ould|might))\b",
     re.I,
 )
 INTENDS = re.compile(
@@ -94,7 +99,8 @@ def is_example(text: str, start: int, end: int, *, expected: bool) -> bool:
         return True
     sentence = re.split(r"\n|(?<=\w\w[.!?]) ", lead[-_NEARBY:].strip())[-1]
     introduces = fenced or tail.strip() or not sentence.endswith((".", "!", "?", "。"))
-    if introduces and _SHOWS.search(sentence):
+    suggests = _SUGGESTS.search(sentence) and not INTENDS.search(sentence)
+    if introduces and (suggests or _SHOWS.search(sentence)):
         return True
     if INTENDS.search(lead[-_NEARBY:]):
         return False

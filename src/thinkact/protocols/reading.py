@@ -85,7 +85,8 @@ def _read_text(text: str, tools: Tools, protocol: ProtocolName) -> Turn:
     if label and not (found and found.start < label.start()):
         if turn := read_lines(text, tools, expected=protocol == "text"):
             return _finished(turn, tools)
-        found = found or find_calls(text, tools, json_expected=protocol != "native")
+        if not (found or word_of(label) == "answer"):
+            found = find_calls(text, tools, json_expected=protocol != "native")
     if found:
         return _finished(Turn(_thought(text[: found.start]), tuple(found.calls)), tools)
     return Turn(answer=text.strip() if protocol == "text" else text)

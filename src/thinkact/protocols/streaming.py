@@ -169,16 +169,19 @@ class Sorter:
     def _reach(self, found: re.Match[str], *, is_label: bool) -> bool:
         """Change state at a label or other markup."""
         word = word_of(found) if is_label else ""
-        if is_label and found.end() >= len(found.string) - 1 and word in ("thought", "answer"):
-            return False  # The label's closing emphasis may be still to come.
         opens = self._state == "prose" and not self._shown
         answers = word == "answer" and (self._state == "thought" or (opens and self._labelled))
-        if (answers or (word == "thought" and opens)) and not (found["mark"] and found["unclosed"]):
+        begins = answers or (word == "thought" and opens)
+        unclosed = begins and found["mark"] and found["unclosed"]
+        if unclosed and found.end() >= len(found.string) - 1:
+            return False  # The label's closing emphasis may be still to come.
+        if begins and not unclosed:
             self._state = "answer" if answers else "thought"
             self._held, self._before = found.string[found.end() :], ":"
             self._trimmed = self._labelled = True
             return True
-        if word and self._labelled and self._state == "prose" and self._shown and self._tools:
+        # Unlabelled text was taken for the answer, and may now turn out to have been a thought.
+        if self._labelled and self._state == "prose" and self._shown and self._tools:
             self._emit(Discard())
             self._shown = False
         self._state = "held"
