@@ -23,7 +23,7 @@ from thinkact.tools.html import html_to_text
         ("H<sub>2</sub>O, 101<sub>2</sub>, 1<sup>st</sup>, X<sup>®</sup>", "H2O, 101_2, 1st, X®"),
         ("<h2>A</h2><ul><li>b<li> <p>c</ul>d<br>e", "## A\n- b\n- c\nd\ne"),
         ("<table><tr><th>a<td><td>1<br>2<tr><td>b</table>", "a |  | 1; 2\nb"),
-        ("<pre>if a:\n    b()</pre>", "if a:\n    b()"),
+        ("<pre>if a:\n    b()</pre>", "    if a:\n        b()"),
         ("un<b>believ</b>able <script>x</script><i hidden>y</i><!-- z -->", "unbelievable"),
         ("<nav><nav>menu</nav></nav><p>aside<main>text</main>", "text"),
         ("<script>" + "a<b;" * 6_000 + "</script>" + "<div>" * 3_000 + "deep", "deep"),
@@ -35,7 +35,9 @@ def test_text(markup, text):
     assert html_to_text(markup)[1] == text
 
 
-def test_endless_nesting_is_refused():
+def test_pages_that_would_exhaust_the_parser_are_refused():
+    with pytest.raises(ToolError, match="500,000 elements"):
+        html_to_text("".join(f"<p><b id={n}>x</p>" for n in range(1_200)))
     with pytest.raises(ToolError, match="nests"):
         html_to_text("<div></span>" * 400_000)
 

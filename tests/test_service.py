@@ -63,6 +63,10 @@ async def test_a_queue_that_would_outlast_the_call_is_refused():
             await service.read()
         for task in waiting:
             task.cancel()
+        spent = Service("Spent", url, interval=60, pace_loopback=True)
+        await spent.read()
+        with pytest.raises(ToolError, match="rate limit is used up"):
+            await spent.read()
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ async def test_recorded_wikipedia_article():
     async with replaying(lambda request: "mediawiki/" + files[request.query["action"]]) as url:
         text = await wikipedia(url)("Blue Train")
     assert "Label: Blue Note; BLP 1577" in text and "Genre: Hard bop\n" in text
-    assert "studio album by John Coltrane" in text
+    assert text.splitlines()[1].startswith("Blue Train is a studio album by John Coltrane")
     assert not re.search(r"<\w|\[\d+\]|\[edit\]|&\w+;", text) and len(text) < 3_000
 
 

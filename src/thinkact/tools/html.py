@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 MAX_DEPTH = 5_000
+MAX_ELEMENTS = 500_000
 
 _UNSEEN = re.compile("head|script|style|template|noscript|svg|iframe|select|button|annotation")
 _BLOCK = re.compile(
@@ -21,8 +22,10 @@ _BLOCK = re.compile(
 _HIDDEN_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 # Elements that are void, or that the next of their kind closes.
 _FLAT = re.compile(
-    "p|li|d[dt]|t[dhr]|tbody|option|a|br|hr|img|input|meta|link|source|area|col|wbr|path|use"
+    "p|li|t[dhr]|tbody|option|a|br|hr|img|input|meta|link|source|area|col|wbr"
+    "|path|use|circle|ellipse|rect|line|polygon|polyline|stop|mspace"
 )
+_STYLING = re.compile("b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u")
 _TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<script\b.*?(?:</script|\Z)|<(/?)([a-z][^\s/<>]*)[^<>]*",
     re.DOTALL | re.IGNORECASE,
@@ -44,22 +47,34 @@ def html_to_text(markup: str | bytes) -> tuple[str, str]:
 
 
 def parse(markup: str | bytes) -> LexborHTMLParser:
-    """Bytes are decoded as a browser would. Deep nesting, which is slow to parse, is refused."""
+    """Bytes are decoded as a browser would."""
     from selectolax.lexbor import LexborHTMLParser
 
-    opened: Counter[str] = Counter()
-    depth = 0
-    for tag in _TAG.finditer(markup if isinstance(markup, str) else markup.decode("latin-1")):
-        name = (tag[2] or "").lower()
-        if not name or _FLAT.fullmatch(name):
-            continue
-        if tag[0].endswith("/") and not _BLOCK.fullmatch(name):
-            continue
-        change = -min(opened[name], 1) if tag[1] else 1
-        opened[name] += change
-        if (depth := depth + change) > MAX_DEPTH:
-            raise ToolError(f"The page nests its elements more than {MAX_DEPTH:,} deep.")
+    _check_complexity(markup if isinstance(markup, str) else markup.decode("latin-1"))
     return LexborHTMLParser(markup, encoding=True)
+
+
+def _check_complexity(markup: str) -> None:
+    """Estimate the tree beforehand: parsing cannot be interrupted, and can be quadratic."""
+    opened: Counter[str] = Counter()
+    styles: set[str] = set()
+    depth = styling = elements = 0
+    for tag in _TAG.finditer(markup):
+        name = (tag[2] or "").lower()
+        if name and not _FLAT.fullmatch(name):
+            change = -min(opened[name], 1) if tag[1] else 1
+            opened[name] += change
+            depth += change
+            if _STYLING.fullmatch(name):
+                styling += change
+                styles.add(tag[0])
+        # Each block gets a copy of the styling left open, though at most three that are alike.
+        copies = min(styling, 3 * len(styles)) if _BLOCK.fullmatch(name) else 0
+        elements += copies + (not tag[1])
+        if depth > MAX_DEPTH:
+            raise ToolError(f"The page nests its elements more than {MAX_DEPTH:,} deep.")
+        if elements > MAX_ELEMENTS:
+            raise ToolError(f"The page has more than {MAX_ELEMENTS:,} elements.")
 
 
 def remove(page: LexborHTMLParser, selector: str) -> None:
@@ -80,8 +95,7 @@ def text_of(root: LexborNode | None) -> str:
         elif node.is_text_node:
             text = _INVISIBLE.sub("", node.text_content or "")
             if within == "pre":
-                text = text.expandtabs(4).replace(" ", _INDENT)
-                pieces.append(text)
+                pieces.append(text.replace("\n", "\n\t").expandtabs(4).replace(" ", _INDENT))
             else:
                 pieces.append(_SPACE.sub(" ", text))
         elif node.is_element_node and _is_seen(node):
@@ -125,8 +139,7 @@ def _as_a_whole(node: LexborNode, tag: str, before: list[str]) -> str | None:
         return None
     text = _INVISIBLE.sub("", " ".join(node.text().split())).replace("−", "-")
     if tag == "sub":  # H2O reads well as it is, but 101 in base 2 must not become 1012
-        previous = next(filter(None, reversed(before)), "")
-        return f"_{text}" if previous[-1:].isdigit() else text
+        return f"_{text}" if text and "".join(before[-8:])[-1:].isdigit() else text
     if text in ("st", "nd", "rd", "th") or text[:1] == "[" or not any(map(str.isalnum, text)):
         return text
     return f"^{text}" if re.fullmatch(r"[+-]?[\w.]+", text) else f"^({text})"
@@ -145,6 +158,8 @@ def _around(node: LexborNode, tag: str, within: str) -> tuple[str, str]:
         return "", ""
     if within in ("td", "th"):
         return _BREAK, _BREAK
+    if tag == "pre":  # indented, so that a comment in code is not taken for a heading
+        return "\n" + _INDENT * 4, "\n"
     if tag[0] == "h" and tag[1:].isdigit():
         return f"\n{'#' * int(tag[1])} ", "\n"
     if tag == "p" and node.parent and node.parent.tag == "li":

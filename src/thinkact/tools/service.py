@@ -210,6 +210,8 @@ class _Pace:
         await self._acquire(name)
         try:
             while wait := self._start_or_wait():
+                if wait > _LONGEST_QUEUE:
+                    raise ToolError(f"{name}'s rate limit is used up for {wait:.0f} seconds.")
                 await asyncio.sleep(wait)
             yield
         finally:

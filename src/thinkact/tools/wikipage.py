@@ -33,10 +33,13 @@ class Article(Struct, frozen=True):
     facts: list[Fact]
     text: str
     ambiguous: bool
+    opening: str
+    """The first paragraph, which tables and boxes often precede."""
 
     @property
     def introduction(self) -> str:
-        return _HEADING.split(self.text, maxsplit=1)[0].strip()
+        lead = _HEADING.split(self.text, maxsplit=1)[0]
+        return lead[max(lead.find(self.opening), 0) :].strip()
 
     @property
     def headings(self) -> list[str]:
@@ -67,7 +70,9 @@ def read_article(title: str, markup: str, ambiguous: bool) -> Article:
     if infobox := page.css_first(_INFOBOX):
         facts = _facts(infobox)
         infobox.decompose(recursive=False)
-    return Article(title, facts, html.text_of(page.body), ambiguous)
+    paragraphs = map(html.text_of, page.css("body > p, .mw-parser-output > p, section > p"))
+    opening = next(filter(None, paragraphs), "")
+    return Article(title, facts, html.text_of(page.body), ambiguous, opening)
 
 
 def _facts(infobox: LexborNode) -> list[Fact]:
@@ -77,6 +82,8 @@ def _facts(infobox: LexborNode) -> list[Fact]:
         cells = [cell for cell in row.iter() if cell.tag in ("th", "td")]
         if not cells or (len(cells) == 1 and row.css_first("table, img")):
             continue  # a picture's caption, or a wrapper of rows that come up by themselves
+        if len(cells) > 2 and cells[0].tag == "td":
+            continue  # side by side, such as "previous, this, next": the first is no label
         label, *values = map(html.line_of, cells)
         if not values and cells[0].tag == "th":
             group = parent = label
