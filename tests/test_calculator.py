@@ -85,6 +85,8 @@ REFUSALS = {
     "max(5,100,20)": "commas could",
     "1 000": "cannot come after '1'",
     "2024-03-15 - 2020-01-01": "date",
+    "2x + 3": "'x' is not a number",
+    "0x10": "'x' is not a number",
     "5 km * 3": "'km' is not a number",
     "len(1)": "no function 'len'",
     "__import__('os')": "cannot come",

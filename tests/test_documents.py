@@ -83,6 +83,7 @@ def test_html_keeps_words_cells_and_exponents_apart(folder):
         "Item\tPrice\n\nTea\t1,5\n\t\nBun\t2\n",
         "sep=|\nItem|Price\nTea|1,5\n",
         "Menu, spring\n\nItem;Price\nTea;1,5\nBun;2,5\n",
+        'Printed,Monday\nItem,Price,Note\nTea,"1,5",\nBun,2,x\nJam,3,y\n',
         'Menu,,\n,,\nItem,Price,\nTea,"1,5",\n',
     ],
 )
@@ -173,7 +174,10 @@ def test_hidden_files_and_links_out_are_not_read(folder, tmp_path):
     path = folder({"a.txt": "open", ".b.txt": "secret", ".git/c.txt": "secret"})
     (tmp_path / "private.txt").write_text("secret")
     os.symlink(tmp_path / "private.txt", path / "link.txt")
+    os.symlink(path / ".b.txt", path / "alias.txt")
+    os.symlink(tmp_path, path / "up")
     found = documents(path)("secret")
+    assert "up (" in found
     assert found.startswith("No passage") and "link.txt (it links" in found
 
 

@@ -45,7 +45,7 @@ class ToolIndex:
             self._scores[feature] = {p: rarity * n / (n + _SATURATION) for p, n in found.items()}
 
     def search(self, query: str, count: int) -> list[AnyTool]:
-        """Up to `count` tools that share a word with the query, best first; ties keep their order."""
+        """Up to `count` tools that share a word with the query, best first. Ties keep order."""
         totals: defaultdict[int, float] = defaultdict(float)
         for feature in dict.fromkeys(_features(query)):
             for place, score in self._scores.get(feature, {}).items():

@@ -44,7 +44,7 @@ class Trigger(Struct, frozen=True, forbid_unknown_fields=True):
             raise UsageError(f"The rule for {self.tool} cannot be read: {error}.") from None
         if unknown := used - known:
             raise UsageError(
-                f"The rule for {self.tool} uses {{{min(unknown)}}}, which its pattern does not give."
+                f"The rule for {self.tool} uses {{{min(unknown)}}}, which is not in its pattern."
             )
 
     def match(self, question: str) -> re.Match[str] | None:
@@ -80,7 +80,7 @@ _DOCUMENTS = Trigger("search_documents", pattern=r"\w")
 
 
 class RulesModel(Model):
-    """Makes one call and answers with its observation. `rules` are tried before the built-in ones."""
+    """Makes one call and answers with its observation. `rules` go before the built-in ones."""
 
     name = "rules"
 

@@ -29,10 +29,17 @@ _SHOWN_DIGITS = 15
 
 _ON_FLOATS = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
 _ON_LISTS: dict[str, Callable[[list[Fraction]], Fraction]] = {
-    **{"min": min, "max": max, "median": statistics.median},
+    "min": min,
+    "max": max,
+    "median": statistics.median,
 }
 _ON_INTEGERS = ("factorial", "comb", "perm", "gcd", "lcm")
-_WHOLE = {"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc, "int": math.trunc}
+_WHOLE: dict[str, Callable[[Fraction], int]] = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "trunc": math.trunc,
+    "int": math.trunc,
+}
 # name -> the fewest and the most arguments
 FUNCTIONS: dict[str, tuple[int, float]] = {
     **dict.fromkeys(("sqrt", "cbrt", "abs", "exp", "ln", "log10", "log2", "factorial"), (1, 1)),
@@ -42,8 +49,12 @@ FUNCTIONS: dict[str, tuple[int, float]] = {
     **dict.fromkeys((*_ON_LISTS, "sum", "mean", "hypot", "gcd", "lcm"), (2, math.inf)),
 }
 _OPERATORS = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
-    **{"//": operator.floordiv, "mod": operator.mod},
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "mod": operator.mod,
 }
 
 
@@ -127,7 +138,7 @@ class Arithmetic:
         if name in _ON_LISTS:
             return _ON_LISTS[name](list(values))
         if name in _WHOLE:
-            return int(_WHOLE[name](first))
+            return _WHOLE[name](first)
         match name:
             case "abs":
                 return abs(first)

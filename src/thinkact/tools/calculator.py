@@ -15,12 +15,14 @@ MAX_LENGTH = 5000
 MAX_DEPTH = 60
 
 _SPELLINGS = {
-    r"^\s*=|[\s=?]+$|\.$|\b(?:math|numpy|np)\.|\\?[$€£¥₹]|\bthe\b|\\left|\\right": " ",
+    r"^\s*=|(?<![\s=?])[\s=?]+$|\.$|\b(?:math|numpy|np)\.|\\?[$€£¥₹]|\bthe\b|\\left|\\right": " ",
     r"(?<=\d)[_'’\u00a0\u2009\u202f](?=\d{3}(?!\d))": "",
     r"[−–]|\bminus\b|\bnegative\b": "-",
     r"\bplus\b": "+",
     r"\*\*|\b(?:raised\s+)?to\s+power(?:\s+of)?\b": "^",
-    r"[×·⋅∗]|\\times|\\cdot|\btimes\b|\bmultiplied\s+by\b|(?<![a-z0])x(?![a-z])|(?<=\d0)x": "*",
+    r"[×·⋅∗]|\\times|\\cdot|\btimes\b|\bmultiplied\s+by\b": "*",
+    # Only between two numbers: 2x + 3 is algebra, and 0x10 is hexadecimal.
+    r"(?:(?<![a-z0])|(?<=[\d.]0))x(?=\s*[\d.(])|(?<=\s)x(?=\s+-[\d.])": "*",
     r"÷|\\div|\bdivided\s+by\b|\bover\b": "/",
     r"\bsquare\s+root(?:\s+of)?\b|\bsqrt\s+of\b": "√",
     r"\bcube\s+root(?:\s+of)?\b": "∛",
@@ -37,8 +39,13 @@ _SPELLINGS = {
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻{}", "0123456789-()")
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _COMPARISONS: dict[str, Callable[[Fraction, int], bool]] = {
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"=": operator.eq, "==": operator.eq, "!=": operator.ne},
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
 }
 _ROOTS = {"√": "sqrt", "∛": "cbrt"}
 _BRACKETS = {"(": ")", "[": "]"}

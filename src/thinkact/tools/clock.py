@@ -57,7 +57,8 @@ def _between_dates(start: date, end: date) -> str:
     anniversary = date(year, month + 1, min(first.day, monthrange(year, month + 1)[1]))
     span = _counted(year=months // 12, month=months % 12, day=(last - anniversary).days)
     total = f" ({(last - first).days} days in all)" if months else ""
-    return f"{end:%A} {end} is {span} {'before' if end < start else 'after'} {start:%A} {start}{total}."
+    side = "before" if end < start else "after"
+    return f"{end:%A} {end} is {span} {side} {start:%A} {start}{total}."
 
 
 def _counted(**counts: int) -> str:

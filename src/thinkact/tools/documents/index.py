@@ -18,7 +18,6 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import mkdtemp
 
-import tantivy
 from platformdirs import user_cache_path
 from tantivy import Document, Index, IndexWriter, Query, Searcher
 
@@ -47,7 +46,7 @@ class DocumentIndex:
             if not os.path.exists(path.expanduser()):
                 raise UsageError(f"There is no file or folder {path} to search.")
         self._roots = sorted({Path(os.path.abspath(path.expanduser())) for path in paths})
-        key = _digest(_FORMAT, tantivy.__version__, self._roots)
+        key = _digest(_FORMAT, self._roots)
         self._folder = user_cache_path("thinkact") / "documents" / key
         self._lock = threading.Lock()
         self._versions: set[str] | None = None
@@ -84,7 +83,7 @@ class DocumentIndex:
                         raise ValueError(f"it is not {_KINDS}")
                     # Or a link in a cloned repository could put any private file in a prompt.
                     if path.is_symlink() and not self._holds(path.resolve()):
-                        raise ValueError("it links to a file outside the folder")
+                        raise ValueError("it links to a hidden file or out of the folder")
                     stat = path.stat()
                     if path.is_file() and path not in listed:
                         listed.add(path)
@@ -95,13 +94,15 @@ class DocumentIndex:
         return files, problems
 
     def _holds(self, target: Path) -> bool:
-        return any(target.is_relative_to(root.resolve()) for root in self._roots)
+        roots = (root.resolve() for root in self._roots)
+        inside = (target.relative_to(root) for root in roots if target.is_relative_to(root))
+        return any(not any(part[0] == "." for part in path.parts) for path in inside)
 
     def _update(self, files: dict[str, tuple[Path, str, int]]) -> None:
         try:
             try:
                 index = self._open()
-            except ValueError:
+            except ValueError:  # Damaged, or written by another version of tantivy.
                 shutil.rmtree(self._folder)
                 index = self._open()
             if _records(index).keys() != files.keys():
@@ -144,6 +145,8 @@ def _walk(root: Path, problems: list[str]) -> Iterator[Path]:
 
     for folder, folders, names in os.walk(root, onerror=report):
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
+        links = (name for name in folders if Path(folder, name).is_symlink())
+        problems += [_printable(f"{name} (it is a link to a folder)") for name in links]
         for name in sorted(names):
             if name.lower().endswith((*READERS, *_UNSUPPORTED)) and not name.startswith(
                 (".", "~$")

@@ -134,20 +134,21 @@ def _pdf(path: Path) -> Sections:
 
 
 def _table(path: Path) -> Sections:
-    """One passage a row. Rows above the header, which is the first wide one, are the title."""
+    """One passage a row. The header is the first row as wide as the data; above it is the title."""
     text = _text_of(path)
     hint = re.match(r"sep=(.)\n", text)
     text = text[hint.end() :] if hint else text
     separator = hint[1] if hint else max("\t;,|", key=lambda mark: _table_shape(text, mark))
     width = _table_shape(text, separator)[1]
-    title, names, rows = "", [], 0
+    title, rows = "", 0
+    names: list[str] = []
     for line, cells in _rows(text, separator):
         if names:
             rows += 1
             pairs = zip_longest(names, cells, fillvalue="")
             told = "; ".join(f"{name}: {cell}" if name else cell for name, cell in pairs if cell)
             yield title, f"line {line}", told
-        elif sum(map(bool, cells)) > width / 2:
+        elif any(cells[width - 1 :]) and sum(map(bool, cells)) >= width / 2:
             names = cells
         else:
             title = " ".join(filter(None, (title, *cells)))
