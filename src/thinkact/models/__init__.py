@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import UsageError
 from ..model import Model
 from .providers import PROVIDERS, variable
+from .settings import checked
 
 _KINDS = ("local", "rules", *PROVIDERS)
 # A model's own name may hold commas, so only one that a provider follows separates two models.
@@ -74,8 +75,9 @@ def _load_one(name: str, settings: dict[str, Any]) -> Model:
 
         return LocalModel(rest or None, **settings)
     if provider == "rules":
-        if rest or settings:
-            raise UsageError("The model 'rules' takes no name and no settings.")
+        if rest:
+            raise UsageError(f"Unknown model {name!r}: rules takes no name.")
+        checked(settings)  # None applies, but they may be meant for other models of a list.
         from .rules import RulesModel
 
         return RulesModel()

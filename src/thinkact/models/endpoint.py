@@ -31,7 +31,9 @@ class Endpoint:
         if not address:
             raise UsageError(f"{provider} needs an address: set {preset.url_variable}.")
         self.base = self._parsed(address, bare_host=provider == "ollama")
-        self.is_custom = not self.is_azure and self.base.origin() != URL(preset.url)
+        self.is_custom = not self.is_azure and self.base.origin() != URL(preset.url).origin()
+        if preset.url and not self.is_custom and self.base.path == "/":
+            self.base = URL(preset.url)  # Some SDKs want the bare host in the same variable.
         self.proxy = proxy_for(str(self.base))
         self._version = (
             settings.api_version

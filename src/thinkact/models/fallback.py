@@ -27,7 +27,8 @@ class Fallback(Model):
         self._resting_until = [0.0] * len(models)
 
     async def generate(self, request: Request, emit: Emit) -> Reply:
-        now, errors = time.monotonic(), []
+        now = time.monotonic()
+        errors: list[str] = []
         for position in sorted(range(len(self.models)), key=lambda n: self._resting_until[n] > now):
             model = self.models[position]
             if errors:

@@ -7,6 +7,7 @@ import logging
 import random
 from contextlib import suppress
 from importlib import import_module
+from io import BytesIO
 from typing import Any
 
 import aiohttp
@@ -33,9 +34,11 @@ log = logging.getLogger("thinkact")
 _CONNECTING = aiohttp.ClientTimeout(total=None, sock_connect=15)
 _FIRST_PAUSE = 0.5
 _DRAIN_SECONDS = 0.25
+_USAGE_SECONDS = 5.0
 _MAX_ERROR_BYTES = 1 << 20
+_LARGE_BODY = 1 << 20  # aiohttp warns of plain bytes above this size
 _MAX_REVISIONS = 12
-# No hosted model's window is smaller, so shorter conversations need not load the list of them.
+# Hardly any hosted model's window is smaller, so shorter conversations need not load the list.
 _LOOK_UP_WINDOW_AT = 24_000
 _STALE_REASONING = r"signature|thinking.{0,40}block|encrypted.content|type 'reasoning'|'rs_"
 
@@ -72,7 +75,7 @@ class RemoteModel(Model):
             if reader.text or reader.reasoning:
                 emit(Discard())
             if failure.kind == "bad call":
-                return _bad_call(failure, reader)
+                return await self._completed(_bad_call(failure, reader), {})
             if failure.status in (400, 422, 500) and failure.kind != "overflow":
                 # Another run may have met the same error first, and made the change already.
                 if wire is not self._wire or wire.revision != revision or self._learn(failure):
@@ -114,7 +117,7 @@ class RemoteModel(Model):
                     )
                     async with session.post(
                         url,
-                        data=body,
+                        data=body if len(body) < _LARGE_BODY else BytesIO(body),
                         headers=headers,
                         proxy=endpoint.proxy,
                         timeout=_CONNECTING,
@@ -204,6 +207,8 @@ class RemoteModel(Model):
             advice = f"A redirect is never followed with the key: correct {endpoint.url_source}."
         elif failure.kind == "passing" and (failure.wait or 0) > limit:
             advice = f"It asks to wait {failure.wait:.0f} s, and max_wait is {limit:g}."
+        elif failure.kind == "model" and self._provider == "ollama":
+            advice += f" To install it, run: ollama pull {self._wire.model}"
         elif failure.kind == "refused" and failure.says("/responses"):
             advice = f"Use openai-responses:{self._wire.model}."
         status = f" with {failure.status}" if failure.status else ""
@@ -254,9 +259,9 @@ async def _receive(response: aiohttp.ClientResponse, reader: Reader, watch: _Wat
             break
         if reader.progress != progress:
             progress, watch.progressed = reader.progress, watch.loop.time()
-        if reader.closed:
-            # Reading to the end keeps the connection for reuse, but a server may never end.
-            watch.shorten(_DRAIN_SECONDS)
+        if reader.finish:
+            # Reading on gets the usage and keeps the connection, but a server may never end.
+            watch.shorten(_DRAIN_SECONDS if reader.closed else _USAGE_SECONDS)
     splitter.end()
 
 
