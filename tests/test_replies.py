@@ -10,9 +10,12 @@ import re
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
+from support import serving
 
+from thinkact import Agent
 from thinkact.errors import ToolError
 from thinkact.events import Discard, TextDelta
 from thinkact.model import RawCall, Reply
@@ -30,19 +33,20 @@ def tools_logging_to(log):
         log.append((name, {k: v for k, v in args.items() if (k, v) != ("days", 1)}))
         return "done"
 
-    def calculate(expression: str):
+    # Coroutines start in the model's order, which threads might not.
+    async def calculate(expression: str):
         return ran("calculate", expression=expression)
 
-    def wikipedia(query: str):
+    async def wikipedia(query: str):
         return ran("wikipedia", query=query)
 
-    def weather(city: str, days: int = 1):
+    async def weather(city: str, days: int = 1):
         return ran("weather", city=city, days=days)
 
-    def github_repo_topics(owner: str, repo: str):
+    async def github_repo_topics(owner: str, repo: str):
         return ran("github_repo_topics", owner=owner, repo=repo)
 
-    def current_time():
+    async def current_time():
         return ran("current_time")
 
     functions = (calculate, wikipedia, weather, github_repo_topics, current_time)
@@ -358,3 +362,46 @@ def test_no_markup_is_streamed_however_small_the_pieces():
 def test_no_markup_is_streamed_wherever_the_text_is_split(cuts, offset):
     for protocol, text in TEXTS[offset::10]:
         check_stream(protocol, text, cuts)
+
+
+def as_stream(message):
+    """A Chat Completions event stream that carries a message a few characters at a time."""
+    text = message["content"]
+    deltas = [{"content": text[at : at + 5]} for at in range(0, len(text), 5)]
+    for index, call in enumerate(message.get("tool_calls", ())):
+        deltas.append({"tool_calls": [{"index": index, **call}]})
+    choices = [{"index": 0, "delta": delta} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": message["finish_reason"]})
+    events = [*(json.dumps({"choices": [choice]}) for choice in choices), "[DONE]"]
+    body = "".join(f"data: {event}\n\n" for event in events)
+    return web.Response(text=body, content_type="text/event-stream")
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+async def test_a_listed_reply_runs_as_meant_through_a_server(case, monkeypatch):
+    last = "Answer: Finished." if case["protocol"] == "text" else "Finished."
+    requests, ran, shown = [], [], ""
+
+    async def complete(request):
+        requests.append(await request.json())
+        first = len(requests) == 1
+        return as_stream(case["reply"] if first else {"content": last, "finish_reason": "stop"})
+
+    async with serving(complete) as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        tools = tools_logging_to(ran)
+        async with Agent("openai-chat:x", tools=tools, protocol=case["protocol"]) as agent:
+            async for event in agent.stream("Go on."):
+                if isinstance(event, TextDelta | Discard):
+                    shown = shown + event.text if isinstance(event, TextDelta) else ""
+
+    meant = expected(case)
+    assert ran == (meant if isinstance(meant, list) else [])
+    assert (event.status, event.answer) == ("answered", case["expect"].get("answer", "Finished."))
+    assert shown == event.answer
+    assert len(requests) == (1 if isinstance(meant, str) else 2)
+    if meant is RETRY:
+        assert requests[1]["messages"][-1] != requests[0]["messages"][-1]
+    if case["kind"] == "invented-observation":
+        assert "Observation" not in requests[1]["messages"][-2]["content"]
