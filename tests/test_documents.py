@@ -129,7 +129,9 @@ def test_a_run_sees_no_passage_twice(folder):
     run, other = (Context(user="u", run=name, deps=None) for name in "ab")
     first, second, third = (search("apple", run) for _ in range(3))
     assert [text.count("apple") for text in (first, second, third)] == [2, 1, 0]
-    assert "shown earlier" in third
+    assert "shown earlier" in second
+    assert search("apple", run) == third
+    assert "No other passage" in search("apples", run)
     assert search("apple", other) == first
 
 

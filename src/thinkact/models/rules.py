@@ -18,6 +18,12 @@ from ..tools.calculator import is_sum
 MAX_QUESTION = 2000
 
 
+def _fields(*templates: Any) -> Iterator[str]:
+    for template in templates:
+        if isinstance(template, str):
+            yield from (name for _, name, _, _ in Formatter().parse(template) if name is not None)
+
+
 class Trigger(Struct, frozen=True, forbid_unknown_fields=True):
     """Calls `tool` when the question has one of `keywords` and matches `pattern`, in any case.
 
@@ -96,8 +102,7 @@ class RulesModel(Model):
 
     def _next(self, request: Request) -> tuple[str, list[RawCall]]:
         history = request.history
-        # On a run's first step, observations are left over from a run that was cancelled.
-        observations = history[-1].observations if request.step else ()
+        observations = history[-1].observations
         question = " ".join(history[-3 if observations else -1].text.split())
         if len(question) > MAX_QUESTION:
             return f"No rule fits a question of more than {MAX_QUESTION:,} characters.", []
@@ -143,9 +148,3 @@ def _arguments(rule: Trigger, match: re.Match[str], tool: AnyTool) -> Json:
 def _filled(template: str, match: re.Match[str], **more: str) -> str:
     named = {"question": match.string} | match.groupdict("") | more
     return template.format(match[0], *match.groups(""), **named)
-
-
-def _fields(*templates: Any) -> Iterator[str]:
-    for template in templates:
-        if isinstance(template, str):
-            yield from (name for _, name, _, _ in Formatter().parse(template) if name is not None)

@@ -28,7 +28,12 @@ def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
             searcher, problems = index.current()
         except UsageError as error:
             raise ToolError(str(error)) from None
-        seen = context.scratch.setdefault(index, set()) if context else set()
+        scratch = context.scratch if context else {}
+        seen, queries = scratch.setdefault(index, (set(), []))
+        # Ever new passages for one query would hide that the model is going in circles.
+        if queries.count(query) >= 2:
+            return "That query's best passages were shown earlier. Answer, or try other words."
+        queries.append(query)
         ranked = rank(searcher, query, passages + len(seen))
         # A repeated best match is named, or the model would take it that there is no such passage.
         parts = [f"{p.heading}: shown earlier." for p in ranked[:1] if p in seen]
