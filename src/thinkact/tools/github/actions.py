@@ -6,8 +6,9 @@ import asyncio
 
 from ...errors import ToolError
 from ...events import Json
+from ..excerpts import shortened
 from ..service import Refused
-from .api import Api, headline, repository, segment, shortened, when
+from .api import Api, headline, repository, segment, when
 
 MAX_LOG_BYTES = 250_000_000
 _LOG_ROOM = 5_400

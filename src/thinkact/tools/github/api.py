@@ -15,6 +15,7 @@ import msgspec
 from ...errors import OutcomeUnknown, ToolError, UsageError
 from ...events import Json
 from ...secrets import keep_out
+from ..excerpts import shortened
 from ..service import Refused, Service
 
 if TYPE_CHECKING:
@@ -102,10 +103,6 @@ def segment(text: str) -> str:
     if text in ("", ".", ".."):
         raise ToolError(f"A path or name cannot have {text!r} as a part.")
     return quote(text, safe="")
-
-
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def headline(text: str | None) -> str:

@@ -6,7 +6,8 @@ from base64 import b64decode
 
 from ...errors import ToolError
 from ...events import Json
-from .api import Api, headline, repository, segment, shortened, when
+from ..excerpts import shortened
+from .api import Api, headline, repository, segment, when
 
 _ROOM = 5_000
 
@@ -103,7 +104,7 @@ def _page(lines: list[str], first: int) -> str:
         return f"It has only {len(lines)} lines." if lines else "It is empty."
     shown, room = [], _ROOM
     for number, line in enumerate(lines[first - 1 :], first):
-        shown.append(shortened(line, _ROOM - 1))
+        shown.append(shortened(line, _ROOM - 3))
         if (room := room - len(shown[-1]) - 1) < 0:
             shown[-1] = f"[It has {len(lines)} lines. Use from_line={number} for more.]"
             break

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Literal
 
 from ...events import Json
-from .api import Api, headline, repository, shortened, when
+from ..excerpts import shortened
+from .api import Api, headline, repository, when
 
 _PAGE = 20
 _COMMENTS = 5

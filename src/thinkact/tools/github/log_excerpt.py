@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from .api import shortened
+from ..excerpts import shortened
 from .log_clues import is_routine
 from .log_lines import text_of
 

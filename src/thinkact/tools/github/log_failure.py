@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from .api import shortened
+from ..excerpts import shortened
 from .log_clues import FOCUS, Weight, is_routine, passes, shape, suspects, weigh
 from .log_excerpt import Excerpt
 from .log_lines import AHEAD, LogReader, parted, text_of
