@@ -65,6 +65,8 @@ class TextProtocol(JsonProtocol):
     name: ProtocolName = "text"
 
     def _written(self, message: Message, tools: Sequence[AnyTool]) -> str:
+        if not (tools or message.calls):  # no format was described, so none is shown
+            return message.text
         lines = [f"Thought: {message.thought}"] if message.thought else []
         if message.calls:
             lines += [*(_action(call, tools) for call in message.calls), "PAUSE"]

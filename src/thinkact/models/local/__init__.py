@@ -1,0 +1,104 @@
+"""The embedded model: llama.cpp in this process, held to the protocol by a grammar."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ...errors import UsageError
+from ...events import TextDelta, Usage
+from ...model import Emit, Model, ProtocolName, Reply, Request
+from ...protocols.grammar import grammar_for
+from .weights import DEFAULT, gguf_path, located
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .engine import Engine
+
+__all__ = ["DEFAULT", "LocalModel", "gguf_path"]
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    window: Annotated[int, Meta(ge=256, le=1 << 20)] = 8192
+    threads: Annotated[int, Meta(ge=1, le=512)] | None = None
+    max_tokens: Annotated[int, Meta(ge=1)] = 2048
+    temperature: Annotated[float, Meta(ge=0)] = 0.0
+    seed: int = -1
+
+
+class LocalModel(Model):
+    """`source` is a Hugging Face repository or a `.gguf` file. Nothing loads before it is asked."""
+
+    protocol: ProtocolName = "text"
+
+    def __init__(self, source: str | None = None, **settings: Any) -> None:
+        try:
+            self._settings = msgspec.convert(settings, Settings)
+        except msgspec.ValidationError as error:
+            known = ", ".join(Settings.__struct_fields__)
+            raise UsageError(f"The local model takes {known}: {error}") from None
+        self._source = source or DEFAULT
+        self._engine: Engine | None = None
+        located(self._source)
+        self.name = f"local:{source}" if source else "local"
+        self.window = self._settings.window
+
+    def has_price(self) -> bool:
+        return True
+
+    async def generate(self, request: Request, emit: Emit) -> Reply:
+        if request.protocol == "native" and request.tools:
+            raise UsageError("The local model calls tools by the text or json protocol only.")
+        loop, stop = asyncio.get_running_loop(), threading.Event()
+        outcome: Future[Reply] = Future()
+
+        def deliver(text: str) -> None:
+            if not stop.is_set():
+                emit(TextDelta(text))
+
+        def forward(text: str) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(deliver, text)
+
+        def work() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(self._reply(request, forward, stop))
+                except Exception as error:
+                    outcome.set_exception(error)
+
+        # Not an executor's thread: the process would wait for a download before it could exit.
+        threading.Thread(target=work, name="thinkact-local", daemon=True).start()
+        try:
+            return await asyncio.wrap_future(outcome)
+        finally:
+            stop.set()
+
+    def _reply(
+        self, request: Request, write: Callable[[str], None], stop: threading.Event
+    ) -> Reply:
+        from .engine import engine_for
+
+        settings = self._settings
+        self._engine = engine_for(gguf_path(self._source), settings.window, settings.threads, self)
+        options = {
+            "grammar": grammar_for(request),
+            "n_predict": settings.max_tokens,
+            "temperature": settings.temperature,
+            "seed": settings.seed,
+        }
+        done = self._engine.complete(request, options, write, stop)
+        self.window = self._engine.window
+        return Reply(done.text, cut=done.cut, usage=Usage(done.read, done.written, done.cached))
+
+    async def close(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            await asyncio.to_thread(engine.release, self)

@@ -1,0 +1,119 @@
+"""Finds the GGUF file for a source: on disk, in the cache, or fetched once from Hugging Face."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from ...errors import ModelError, UsageError
+
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+_PUBLISHED = {DEFAULT: "ggml-org/SmolLM3-3B-GGUF"}
+_PREFERRED = ("q4_k_m", "q4_0", "q4", "q5", "q8_0")
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_SETTINGS = re.compile(r"(config|tokenizer|tokenizer_config)\.json|chat_template\.jinja")
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("thinkact") / "models"
+
+
+def gguf_path(source: str | None = None) -> Path:
+    """The file for a `.gguf` path or a repository, which is fetched unless it is in the cache."""
+    source = source or DEFAULT
+    path = located(source)
+    if not path.exists():
+        from filelock import FileLock
+
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{path}.lock"):
+                if not path.exists():
+                    _fetch(source, path)
+        except OSError as error:
+            raise ModelError(f"The model {source} cannot be stored as {path}: {error}") from None
+    return path
+
+
+def located(source: str) -> Path:
+    """Where the source's file is or will be. Touches no network."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path.resolve()
+    if path.suffix.lower() == ".gguf":
+        raise UsageError(f"There is no model file {path}.")
+    if not _REPOSITORY.fullmatch(source):
+        raise UsageError(f"{source!r} is neither a .gguf file nor a repository like {DEFAULT}.")
+    return cache_folder() / f"{source.replace('/', '--')}.gguf"
+
+
+def _fetch(source: str, target: Path) -> None:
+    import shutil
+
+    # A fixed name, so that an interrupted fetch leaves one folder and keeps its finished files.
+    work = target.with_suffix(".partial")
+    made = None
+    if source in _PUBLISHED:
+        try:
+            made = _download(_PUBLISHED[source], work)
+        except ModelError:
+            _say(f"{_PUBLISHED[source]} cannot be had. Trying {source} itself.")
+    os.replace(made or _download(source, work), target)
+    shutil.rmtree(work)
+
+
+def _download(repository: str, work: Path) -> Path:
+    import huggingface_hub as hub
+
+    with _reaching(repository):
+        listed = hub.model_info(repository, files_metadata=True, timeout=20).siblings or ()
+    sizes = {file.rfilename: file.size for file in listed}
+
+    def fetch(names: list[str], announce: bool = True) -> None:
+        with _reaching(repository):
+            if announce:
+                urls = {name: hub.hf_hub_url(repository, name) for name in names}
+                size = sum(sizes[n] or hub.get_hf_file_metadata(urls[n]).size or 0 for n in names)
+                _say(f"Downloading {repository} ({size / 1e9:.2f} GB), once, into {work.parent}")
+            for name in names:
+                hub.hf_hub_download(repository, name, local_dir=work)
+
+    whole = [n for n in sizes if n.endswith(".gguf") and not re.search(r"mmproj|-of-\d+\.", n)]
+    if whole:
+        best = min(whole, key=lambda name: [kind not in name.lower() for kind in _PREFERRED])
+        fetch([best])
+        return work / best
+
+    from .convert import check, convert, read_settings
+
+    weights = [name for name in sizes if re.fullmatch(r"model[^/]*\.safetensors", name)]
+    if not weights:
+        raise UsageError(f"{repository} holds neither a one-piece GGUF file nor safetensors.")
+    fetch([name for name in sizes if _SETTINGS.fullmatch(name)], announce=False)
+    check(*read_settings(work), repository)
+    fetch(weights)
+    _say("Converting it to GGUF, once.")
+    convert(work, work / "converted")
+    return work / "converted"
+
+
+@contextmanager
+def _reaching(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub lets its HTTP library's own errors through
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise ModelError(
+            f"The model {repository} is not on this machine and could not be downloaded ({cause}). "
+            "Check the name and the network, or name a file: local:PATH.gguf"
+        ) from None
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,110 @@
+"""The grammar that holds a model's reply to its protocol and to the tools' schemas.
+
+It is written in LLGuidance's dialect of Lark, which llama.cpp reads and which embeds JSON Schema.
+Every reply ends where the model would end its turn: made to write more, a small model rambles.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from ..events import Json
+from ..model import Request
+from ..tooling import AnyTool
+
+MOST_CALLS = 8
+"""Calls in one step. With no bound, a small model can list the same call for ever."""
+LONGEST_THOUGHT = 40
+"""In lines: room to work through a problem, but not to go round in circles."""
+
+# Spaced as models write JSON. With free whitespace they can pad a value without end.
+_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# LLGuidance drops the whole grammar over a keyword that it cannot enforce, so it gets only these.
+# The gate checks the rest.
+_PLAIN = {"type", "enum", "const", "required", "minItems", "maxItems"}
+_NESTED = {"items", "prefixItems", "anyOf", "additionalProperties"}
+_NAMED = {"properties", "$defs", "definitions"}
+
+
+def grammar_for(request: Request) -> str:
+    """The grammar for the next reply, or "" if any text will do."""
+    tools = () if request.must_answer else request.tools
+    if not request.tools:
+        rules = ["start: output"] if request.output else []
+    elif request.protocol == "text":
+        rules = _text_rules(tools, bool(request.output))
+    else:
+        rules = _json_rules(tools, bool(request.output))
+    if request.output:
+        rules.append(f"output: {_json(request.output)}")
+    return "\n".join(["%llguidance {}", *rules]) if rules else ""
+
+
+def _text_rules(tools: tuple[AnyTool, ...], typed: bool) -> list[str]:
+    # Lines are counted and characters are not: a count inside a negation exhausts the lexer.
+    rules = [
+        r"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Answer|Observation):|PAUSE)[^\n]*/",
+        r'FIRST: "Thought: " /\S/ PROSE "\n"',
+        r'NEXT: PROSE "\n"',
+        f"thought: FIRST NEXT{{0,{LONGEST_THOUGHT}}}",
+        f'answer: "Answer: " {"output" if typed else "TEXT"}',
+        r'TEXT: /\S[^\n]*/ ("\n" PROSE)*',
+    ]
+    if not tools:
+        return ["start: thought answer", *rules]
+    return [
+        f'start: thought (answer | action{{1,{MOST_CALLS}}} "PAUSE")',
+        rf'action: "Action: " ({" | ".join(map(_action, range(len(tools)), tools))}) "\n"',
+        r"PLAIN: /[^\s{][^\n]{0,500}/",
+        *rules,
+        *_arguments(tools),
+    ]
+
+
+def _action(index: int, tool: AnyTool) -> str:
+    properties, required = tool.schema.get("properties", {}), tool.schema.get("required", ())
+    given = f"args_{index}"
+    if len(required) == 1 and _shape(properties.get(required[0])) == {"type": "string"}:
+        given = f"({given} | PLAIN)"
+    return f'"{tool.name}" (": " {given}){"" if required else "?"}'
+
+
+def _json_rules(tools: tuple[AnyTool, ...], typed: bool) -> list[str]:
+    answer = "output" if typed else r"/[^\s{](?s:.*)/"
+    if not tools:
+        return [f"start: {answer}"]
+    calls = (rf'"{tool.name}\", \"tool_args\": " args_{index}' for index, tool in enumerate(tools))
+    return [
+        rf'start: {answer} | call ("\n" call){{0,{MOST_CALLS - 1}}}',
+        r'call: "{" "\"tool_name\": \"" (' + " | ".join(calls) + ') "}"',
+        *_arguments(tools),
+    ]
+
+
+def _arguments(tools: tuple[AnyTool, ...]) -> list[str]:
+    return [f"args_{index}: {_json(tool.schema)}" for index, tool in enumerate(tools)]
+
+
+def _json(schema: Json) -> str:
+    return f"%json {msgspec.json.encode(_shape(schema) | {'x-guidance': _STYLE}).decode()}"
+
+
+def _shape(schema: Any) -> Any:
+    """The part of a schema that says what may be written where."""
+    if isinstance(schema, list):
+        return [_shape(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for key, value in schema.items():
+        if key in _PLAIN or (key == "$ref" and value.startswith("#")):
+            kept[key] = value
+        elif key in _NESTED or key == "oneOf":
+            kept[key.replace("oneOf", "anyOf")] = _shape(value)
+        elif key in _NAMED:
+            kept[key] = {name: _shape(part) for name, part in value.items()}
+    if (names := kept.get("properties")) and set(kept.get("required", ())) <= names.keys():
+        kept.setdefault("additionalProperties", False)
+    return kept
