@@ -98,14 +98,16 @@ OUTPUT = {"type": "object", "properties": {"zq": {"enum": ['é"', 7]}}, "require
 
 
 @pytest.mark.parametrize("protocol", ["text", "json"])
-async def test_a_call_names_a_real_tool_and_fits_its_schema(model, protocol):
+async def test_a_call_names_a_real_tool_and_fits_its_schema(model, weights, protocol):
     """The model is shown a wrong call, which it would copy if it were free to."""
     wrong = Call("brush", {"colour": "pink"})
     history = [
         *(Message("user", "Paint it."), Message("assistant", "", "I paint.", (wrong,))) * 4,
         Message("user", "Paint it."),
     ]
-    reply = await ask(model, *history, protocol=protocol, tools=(paint,), output=OUTPUT)
+    patient = LocalModel(str(weights), max_tokens=300, **SMALL)
+    reply = await ask(patient, *history, protocol=protocol, tools=(paint,), output=OUTPUT)
+    await patient.close()
     calls = protocol_named(protocol).parse(reply, {"paint": paint}).calls
     assert {call.tool for call in calls} == {"paint"}
     assert paint.signature.bind(calls[0].args)["colour"] in ("red", "green")
