@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ..events import Call, Message
-from ..model import Emit, ProtocolName, Reply, rendered
+from ..model import Emit, ProtocolName, Reply
 from ..tooling import AnyTool
 from . import prompts
 from .contract import Turn
@@ -49,12 +49,19 @@ class JsonProtocol(NativeProtocol):
         return prompts.describe(self.name, tools)
 
     def render(self, history: Sequence[Message], tools: Sequence[AnyTool]) -> Sequence[Message]:
-        def write(message: Message) -> Message:
-            if message.role == "user":
-                return Message("user", prompts.user_turn(message))
-            return Message("assistant", self._written(message, tools) or _NO_REPLY)
-
-        return rendered([*prompts.example(self.name, tools), *history], self.name, write)
+        key, question, messages = (self.name, bool(tools)), "", []
+        for message in (*prompts.example(self.name, tools), *history):
+            if message.role == "user" and not message.observations:
+                question = message.text
+            if key not in message.memo:
+                text = (
+                    prompts.user_turn(message, question)
+                    if message.role == "user"
+                    else self._written(message, tools) or _NO_REPLY
+                )
+                message.memo[key] = Message(message.role, text)
+            messages.append(message.memo[key])
+        return messages
 
     def _written(self, message: Message, tools: Sequence[AnyTool]) -> str:
         calls = [{"tool_name": call.tool, "tool_args": call.args} for call in message.calls]

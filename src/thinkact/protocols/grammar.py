@@ -13,6 +13,7 @@ import msgspec
 from ..events import Json
 from ..model import Request
 from ..tooling import AnyTool
+from .prompts import OPENING
 
 MOST_CALLS = 8
 """Calls in one step. With no bound, a small model can list the same call for ever."""
@@ -46,7 +47,7 @@ def _text_rules(tools: tuple[AnyTool, ...], typed: bool) -> list[str]:
     # Lines are counted and characters are not: a count inside a negation exhausts the lexer.
     rules = [
         r"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Answer|Observation):|PAUSE)[^\n]*/",
-        r'FIRST: "Thought: " /\S/ PROSE "\n"',
+        rf'FIRST: "Thought: {OPENING} " PROSE "\n1. " PROSE "\n"',
         r'NEXT: PROSE "\n"',
         f"thought: FIRST NEXT{{0,{LONGEST_THOUGHT}}}",
         f'answer: "Answer: " {"output" if typed else "TEXT"}',

@@ -34,6 +34,10 @@ To use a tool, reply with only this JSON object, on one line for each call:
 {"tool_name": "NAME", "tool_args": {"ARGUMENT": "VALUE"}}
 You then get an Observation. When you know the answer, or no tool fits, just give the answer.""",
 }
+OPENING = "The user asks for"
+"""How a thought begins. Having said what is wanted, a small model stops answering beside it."""
+SEARCHING = "I will search the documents first."
+_REPEATED_LENGTH = 1000
 _SEARCHES = ("search_documents", "wikipedia")
 _WORKED = {*_SEARCHES, "calculate", "current_time"}
 _SPELLED_OUT = {"type", "description", "default", "title", "enum", "anyOf", "items"}
@@ -62,7 +66,7 @@ def user_turn(message: Message, question: str = "") -> str:
         f"Observation ({seen.tool}): {seen.text}" if several else f"Observation: {seen.text}"
         for seen in message.observations
     ]
-    last = message.text or (question and f"Question: {question}")
+    last = message.text or (0 < len(question) <= _REPEATED_LENGTH and f"Question: {question}")
     return "\n\n".join([*parts, last] if last else parts)
 
 
@@ -73,7 +77,9 @@ def _examples(search: str, calculate: bool, others: bool) -> tuple[Message, ...]
         *(_calculating() if calculate else ()),
         *(_choosing() if others or not (search or calculate) else ()),
         Message("user", "Those examples were made up, so forget them. Now we begin. Hello!"),
-        Message("assistant", "Hello! How can I help?", "A greeting needs no tool."),
+        Message(
+            "assistant", "Hello! How can I help?", f"{OPENING} nothing.\n1. No tool is needed."
+        ),
     ]
     return tuple(turns)
 
@@ -87,33 +93,37 @@ def _step(thought: str, tool: str, *calls: tuple[Json, str], question: str) -> l
 
 
 def _searching(tool: str) -> list[Message]:
-    bridge = "In which town was the architect of the Orlin Tower born?"
+    question = "In which town was the architect of the Orlin Tower born?"
+    wish = f"{OPENING} a town: the birthplace of the Orlin Tower's architect."
+    reflex = tool == "search_documents"
     return [
-        Message("user", bridge),
+        Message("user", question),
         *_step(
-            "I will search first.",
+            SEARCHING if reflex else f"{wish}\n1. I must look up who the architect was.",
             tool,
             (
-                {"query": bridge if tool == "search_documents" else "Orlin Tower"},
+                {"query": question if reflex else "Orlin Tower"},
                 "Orlin Tower\nThe Orlin Tower is a lighthouse in Port Averly, built in 1902 to "
                 "plans by Mara Venn.",
             ),
-            question=bridge,
+            question=question,
         ),
         *_step(
-            "The Orlin Tower was built to plans by Mara Venn. The passages do not say where Mara "
-            "Venn was born, so I must search for that.",
+            f'{wish}\n1. The passage on the Orlin Tower says "built in 1902 to plans by Mara '
+            'Venn". So the architect is Mara Venn.\n'
+            "2. No passage says where Mara Venn was born. I must search for that.",
             tool,
             (
-                {"query": "Mara Venn"},
+                {"query": "Mara Venn born"},
                 "Mara Venn\nMara Venn (born 1861 in Keswold) was an architect based in Dunmere.",
             ),
-            question=bridge,
+            question=question,
         ),
         Message(
             "assistant",
             "The tower's architect, Mara Venn, was born in Keswold.",
-            'The passage on Mara Venn says "born 1861 in Keswold". The question asks for the town.',
+            f'{wish}\n1. The passage on Mara Venn says "born 1861 in Keswold".\n'
+            "2. Keswold is a town, so that is what was asked for.",
         ),
     ]
 
@@ -123,42 +133,54 @@ def _calculating() -> list[Message]:
         "A club has 14 adults and 3 more than twice as many children. Adults pay $18.50 and "
         "children pay $7 less. How much do they all pay?"
     )
+    wish = f"{OPENING} the total that adults and children pay, in dollars."
     return [
         Message("user", question),
         *_step(
-            "Let me work through this step by step.\n"
-            "1. There are 14 adults. The children are 3 more than twice that: 2 * 14 + 3 = 31.\n"
-            "2. An adult pays $18.50. A child pays $7 less: 18.50 - 7 = $11.50.\n"
-            "3. The question asks what they all pay, which is 14 * 18.50 + 31 * 11.50.",
+            f"{wish}\n"
+            "1. There are 14 adults. Twice as many is 2 * 14 = 28.\n"
+            "2. There are 3 more children than that, so there are 28 + 3 = 31 children.\n"
+            "3. An adult pays $18.50. A child pays $7 less, so a child pays 18.50 - 7 = $11.50.\n"
+            "4. The adults pay 14 * 18.50 and the children pay 31 * 11.50. The total is their sum.",
             "calculate",
             ({"expression": "14 * 18.50 + 31 * 11.50"}, "615.5"),
             question=question,
         ),
-        Message("assistant", "They pay $615.50 in all.", "615.5 is the total that was asked for."),
+        Message(
+            "assistant",
+            "They pay $615.50 in all.",
+            f"{wish}\n1. The result, 615.5, is for both adults and children, so it is that total.",
+        ),
     ]
 
 
 def _choosing() -> list[Message]:
     listed = "Suppose your only tool is rent(city: string, rooms: integer): Get the usual rent."
     question = "What is the rent for 2 rooms in Lyon and in Graz?"
+    wish = f"{OPENING} two rents: for 2 rooms in Lyon, and for 2 rooms in Graz."
     return [
         Message("user", f"{listed}\nWhat does it cost to buy a flat in Lyon?"),
         Message(
             "assistant",
             "I cannot look up purchase prices, only rents.",
-            "The user wants a purchase price. The tool rent gives rents. That is not the same "
-            "thing, so no tool fits.",
+            f"{OPENING} the purchase price of a flat.\n"
+            "1. The tool rent gives the usual rent.\n"
+            "2. A rent is not a purchase price, so the tool does not fit.",
         ),
         Message("user", question),
         *_step(
-            "The user wants rents. The tool rent gives rents, so it fits. I need 2 calls, one for "
-            "each city.",
+            f"{wish}\n1. The tool rent gives the usual rent.\n"
+            "2. That is what was asked for, so the tool fits. I need 2 calls.",
             "rent",
             ({"city": "Lyon", "rooms": 2}, "900 EUR"),
             ({"city": "Graz", "rooms": 2}, "750 EUR"),
             question=question,
         ),
-        Message("assistant", "It is 900 EUR in Lyon and 750 EUR in Graz.", "I have both rents."),
+        Message(
+            "assistant",
+            "Two rooms cost 900 EUR in Lyon and 750 EUR in Graz.",
+            f"{wish}\n1. The results are 900 EUR for Lyon and 750 EUR for Graz.",
+        ),
     ]
 
 

@@ -15,6 +15,7 @@ from ...errors import UsageError
 from ...events import TextDelta, Usage
 from ...model import Emit, Model, ProtocolName, Reply, Request
 from ...protocols.grammar import grammar_for
+from .habits import first_search, narrowed
 from .weights import DEFAULT, gguf_path, located
 
 if TYPE_CHECKING:
@@ -56,6 +57,9 @@ class LocalModel(Model):
     async def generate(self, request: Request, emit: Emit) -> Reply:
         if request.protocol == "native" and request.tools:
             raise UsageError("The local model calls tools by the text or json protocol only.")
+        if search := first_search(request):
+            emit(TextDelta(search))
+            return Reply(search, usage=Usage())
         loop, stop = asyncio.get_running_loop(), threading.Event()
         outcome: Future[Reply] = Future()
 
@@ -89,7 +93,7 @@ class LocalModel(Model):
         settings = self._settings
         self._engine = engine_for(gguf_path(self._source), settings.window, settings.threads, self)
         options = {
-            "grammar": grammar_for(request),
+            "grammar": grammar_for(narrowed(request)),
             "n_predict": settings.max_tokens,
             "temperature": settings.temperature,
             "seed": settings.seed,
