@@ -6,6 +6,6 @@ from importlib import import_module
 from typing import Any
 
 
-def load(package: str, *args: Any) -> Any:
+def load(package: str, *args: Any, **settings: Any) -> Any:
     """Call `load` in the adapter package `models`, `stores` or `tools`."""
-    return import_module(f"{__package__}.{package}").load(*args)
+    return import_module(f"{__package__}.{package}").load(*args, **settings)

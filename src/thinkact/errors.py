@@ -1,4 +1,4 @@
-"""Every error that thinkact raises on purpose. Each message names the cause and, if any, the fix."""
+"""Every error that thinkact raises on purpose. Each names the cause and, if any, the fix."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ Verdict: TypeAlias = Literal["approve", "deny", "happened"]
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What was spent. `input_tokens` includes the cached ones; `cost` is in USD, None if unknown."""
+    """What was spent. `input_tokens` includes cached ones. `cost` is USD, or None if unknown."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -192,7 +192,7 @@ class CallFinished(Event, frozen=True, kw_only=True):
 
 
 class Asked(Event, frozen=True, kw_only=True):
-    """A person is needed: to approve a call, to say whether it happened, or to give a node input."""
+    """A person is needed: to approve a call, say whether it happened, or give a node input."""
 
     kind: Literal["approval", "unknown", "input"]
     call: str
@@ -238,14 +238,14 @@ class Compacted(Event, frozen=True, kw_only=True):
 
 
 class Changes(Struct, frozen=True, omit_defaults=True):
-    """A change to a graph's state. A list, text or mapping that only grew stores just its growth."""
+    """A change to a graph's state. A list, text or mapping that grew stores only its growth."""
 
     set: Json = {}
     grow: Json = {}
 
 
 class NodeFinished(Event, frozen=True, kw_only=True):
-    """`update` is kept only while parallel tasks are still open; `Routed` holds the merged result."""
+    """`update` is kept only while parallel tasks are open; `Routed` holds the merged result."""
 
     task: str
     node: str

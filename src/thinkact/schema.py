@@ -18,7 +18,7 @@ KEY_PARAMETER = "idempotency_key"
 
 
 class Shape(Struct):
-    """A type's schema, and `convert`, which makes an instance from JSON data or raises ValueError."""
+    """A type's schema, and `convert`, which makes an instance from JSON or raises ValueError."""
 
     schema: Json
     convert: Callable[[Any], Any]
@@ -63,7 +63,7 @@ def signature_of(function: Callable[..., Any], context_type: type) -> Signature:
     fields: dict[str, tuple[Any, Any]] = {}
     context = None
     for name, parameter in parameters.items():
-        hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+        hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise UsageError(f"The tool {label} must take `{name}` by keyword: remove the `/`.")
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -72,7 +72,10 @@ def signature_of(function: Callable[..., Any], context_type: type) -> Signature:
             context = name
         # What a partial has bound is the caller's choice, and often a secret: never the model's.
         elif name != KEY_PARAMETER and name not in getattr(function, "keywords", ()):
-            fields[name] = (hint, ... if parameter.default is parameter.empty else parameter.default)
+            fields[name] = (
+                hint,
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
             if get_origin(hint) is Annotated and isinstance(hint.__metadata__[0], str):
                 notes.setdefault(name, hint.__metadata__[0])
     schema, convert = _arguments(label, fields)

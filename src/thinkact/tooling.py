@@ -121,7 +121,7 @@ class Tool(Generic[P, R]):
 
     @property
     def schema(self) -> Json:
-        """The JSON Schema of the arguments: an object, whose references are inlined if they can be."""
+        """The JSON Schema of the arguments: an object, with references inlined if possible."""
         return self.signature.schema
 
     @cached_property
@@ -154,7 +154,7 @@ AnyTool: TypeAlias = Tool[..., Any]
 
 
 class Toolset(ABC):
-    """Tools that must be connected to or prepared before they are known, such as an MCP server's."""
+    """Tools that are known only after connecting or preparing, such as an MCP server's."""
 
     @abstractmethod
     async def tools(self) -> Sequence[AnyTool]:

@@ -1,0 +1,360 @@
+"""What agents and graphs share: starting, streaming, resuming and ending runs.
+
+A driver supplies `_describe`, `_advance` and `_result`. Every way of running goes through `_drive`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack
+
+from . import decisions
+from .errors import JournalError, RunTaken, ThinkactError, ToolError, UsageError
+from .events import FORMAT, AnyEvent, Delta, Json, RunStarted, Verdict
+from .journal import Journal, Listener
+from .limits import Limits
+from .policy import Policy
+from .run import Run, new_id
+from .secrets import redact, scan_environment
+from .state import State
+from .threads import block_on
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+DEFAULT_USER = "local"
+IDLE_CLAIMS = 5
+NAME_CHARACTERS = 256
+
+
+class ResumeOptions(TypedDict, total=False):
+    deps: Any
+    """Handed to tools through their `Context`. Never stored, so give it again when resuming."""
+    listener: Listener | None
+    """Given each event once it is stored, and each delta."""
+
+
+class RunOptions(ResumeOptions, total=False):
+    conversation: str | None
+    user: str
+    roles: Iterable[str]
+    """Added to those that the policy gives the user."""
+    id: str | None
+
+
+class DecisionOptions(ResumeOptions, total=False):
+    by: str
+    roles: Iterable[str]
+    ask: str | None
+    """Which of several pending asks is meant."""
+
+
+class Runner(ABC, Generic[Input, Output]):
+    def __init__(
+        self,
+        limits: Limits,
+        policy: Policy | None,
+        journal: str | os.PathLike[str] | Journal | None,
+    ) -> None:
+        scan_environment()
+        self.limits = limits
+        self.policy = policy
+        self.launch: Json | None = None
+        """Stored with each run, for the commands to rebuild this runner from."""
+        self.priced = False
+        """Whether each step's cost is looked up and stored, and not left until it is read."""
+        self._location = journal
+        self._active: dict[str, Run] = {}
+
+    @cached_property
+    def journal(self) -> Journal:
+        return self._location if isinstance(self._location, Journal) else Journal(self._location)
+
+    async def run(self, input: Input, /, **options: Unpack[RunOptions]) -> Output:
+        async with decisions.turn_lock(self.journal, *_identity(options)):
+            return await self._finish(await self._begin(input, options))
+
+    def run_sync(self, input: Input, /, **options: Unpack[RunOptions]) -> Output:
+        return block_on(self.run(input, **options))
+
+    async def stream(
+        self, input: Input, /, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[AnyEvent | Delta, None]:
+        """The events of a run and its child runs, and deltas. Leaving early cancels the run."""
+        items: deque[AnyEvent | Delta] = deque()
+        loop = asyncio.get_running_loop()
+        arrival: asyncio.Future[None] = loop.create_future()
+
+        def wake(_: object = None) -> None:
+            if not arrival.done():
+                arrival.set_result(None)
+
+        def hear(item: AnyEvent | Delta) -> None:
+            items.append(item)
+            wake()
+
+        options["listener"] = hear
+        task = loop.create_task(self.run(input, **options))
+        task.add_done_callback(wake)
+        try:
+            while items or not task.done():
+                if not items:
+                    arrival = loop.create_future()
+                    await arrival
+                while items:
+                    yield items.popleft()
+            task.result()
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+            if not task.cancelled():
+                task.exception()  # seen, or of no interest to a caller who has left
+
+    async def submit(self, input: Input, /, **options: Unpack[RunOptions]) -> str:
+        """Record a run without advancing it, and return its id for `resume`."""
+        run = await self._begin(input, options)
+        await run.flush(sync=True, wake=True)
+        return run.id
+
+    async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Output:
+        """Carry a run on from its journal. If another process is doing so, wait for that."""
+        info = await self.journal.root(run_id)
+        async with decisions.turn_lock(self.journal, info.id, info.user, info.conversation):
+            return await self.take_over(info.id, **options)
+
+    def resume_sync(self, run_id: str, **options: Unpack[ResumeOptions]) -> Output:
+        return block_on(self.resume(run_id, **options))
+
+    async def take_over(self, run_id: str, **options: Unpack[ResumeOptions]) -> Output:
+        """Resume at once, fencing out any owner. For a scheduler that keeps the turns itself."""
+        run = await Run.load(self.journal, run_id)
+        if run.state.status not in ("running", "failed"):
+            return self._result(run.state)
+        await self._attach(run, options)
+        await run.claim()
+        return await self._finish(run)
+
+    async def approve(
+        self, run_id: str, *, args: Json | None = None, **options: Unpack[DecisionOptions]
+    ) -> Output:
+        """Let the waiting call run once, with `args` laid over its own, and carry on."""
+        return await self._decide(run_id, "approve", options, args=args)
+
+    def approve_sync(
+        self, run_id: str, *, args: Json | None = None, **options: Unpack[DecisionOptions]
+    ) -> Output:
+        return block_on(self.approve(run_id, args=args, **options))
+
+    async def deny(
+        self, run_id: str, reason: str = "", **options: Unpack[DecisionOptions]
+    ) -> Output:
+        """Refuse the waiting call, tell the model why, and carry on."""
+        return await self._decide(run_id, "deny", options, reason=reason)
+
+    def deny_sync(
+        self, run_id: str, reason: str = "", **options: Unpack[DecisionOptions]
+    ) -> Output:
+        return block_on(self.deny(run_id, reason, **options))
+
+    async def supply(self, run_id: str, value: Any, **options: Unpack[DecisionOptions]) -> Output:
+        """Say that an interrupted call did happen, with this result, or give a node its input."""
+        return await self._decide(run_id, "happened", options, value=value)
+
+    def supply_sync(self, run_id: str, value: Any, **options: Unpack[DecisionOptions]) -> Output:
+        return block_on(self.supply(run_id, value, **options))
+
+    async def cancel(self, run_id: str, by: str = DEFAULT_USER) -> Output:
+        """End a run wherever it is. Its own caller gets a result with the status `cancelled`."""
+        root = (await self.journal.root(run_id)).id
+        if run := self._active.get(root):
+            await self._interrupt(run, f"cancelled by {by}")
+        await decisions.cancel(self.journal, root, by)
+        return await self.result(root)
+
+    async def hand_over(self, grace: float = 20.0) -> None:
+        """Stop advancing all runs, leaving them to be resumed. Effects get `grace` s to finish."""
+
+        async def leave(run: Run) -> None:
+            run.interrupted = "hand over"
+            deadline = time.monotonic() + grace
+            while run.effects and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+            await self._interrupt(run, "hand over")
+
+        await asyncio.gather(*map(leave, [*self._active.values()]))
+
+    async def result(self, run_id: str) -> Output:
+        """A recorded run as it stands."""
+        return self._result((await self.journal.load(run_id))[0])
+
+    async def advance_child(self, parent: Run, id: str, input: Input) -> Run:
+        """Start or carry on a run that shares its parent's journal, user, budget and mark."""
+        depth = min(run.limits.depth for run in (parent, *parent.above))
+        if len(parent.above) >= depth:
+            raise ToolError(f"Child runs may nest only {depth} deep.")
+        if await parent.journal.store.info(id):
+            run = await Run.load(parent.journal, id)
+        else:
+            run = Run(id, parent.journal, State())
+        await self._attach(run, {"deps": parent.deps, "listener": parent.listener}, parent)
+        parent.children[id] = run
+        decided = parent.root.state.decisions
+        if not run.state.events:
+            above = parent.state.started
+            self._start(run, input, user=above.user, roles=above.roles, parent=parent.id)
+        elif run.state.status == "running" or any(ask.id in decided for ask in run.state.pending):
+            await run.claim()
+        else:
+            return run
+        try:
+            await self._drive(run)
+        except (JournalError, RunTaken):
+            raise
+        except ThinkactError:
+            pass  # it is recorded as failed, and the parent reads that
+        return run
+
+    async def close(self) -> None:
+        if "journal" in self.__dict__ and not isinstance(self._location, Journal):
+            await self.journal.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @abstractmethod
+    def _describe(self, input: Input) -> Json:
+        """The fields of `RunStarted` that depend on the driver. Raises UsageError on bad input."""
+
+    async def _prepare(self, run: Run) -> None:
+        """Get ready to advance the run, or refuse to, before anything is recorded."""
+
+    @abstractmethod
+    async def _advance(self, run: Run) -> None:
+        """Go on from whatever the run's state is, until `run.end`."""
+
+    @abstractmethod
+    def _result(self, state: State) -> Output: ...
+
+    async def _begin(self, input: Input, options: RunOptions, untrusted: bool = False) -> Run:
+        id, user, conversation = _identity(options)
+        state, earlier = await self.journal.before(user, conversation, id)
+        state.untrusted |= untrusted
+        run = Run(id, self.journal, state, earlier=earlier)
+        await self._attach(run, options)
+        roles = options.get("roles", ())
+        roles = (roles,) if isinstance(roles, str) else tuple(roles)
+        self._start(
+            run, input, user=user, roles=roles, conversation=conversation, launch=self.launch
+        )
+        return run
+
+    def _start(self, run: Run, input: Input, **fields: Any) -> None:
+        run.record(
+            RunStarted(format=FORMAT, untrusted=run.untrusted, **fields | self._describe(input))
+        )
+
+    async def _attach(self, run: Run, options: ResumeOptions, parent: Run | None = None) -> None:
+        scan_environment(only_if_grown=True)
+        run.limits, run.priced = self.limits, self.priced or parent is not None
+        run.deps, run.listener = options.get("deps"), options.get("listener")
+        run.policies = (self.policy,) if self.policy else ()
+        if parent:
+            run.above = (parent, *parent.above)
+            run.policies += tuple(p for p in parent.policies if p is not self.policy)
+        await self._prepare(run)
+
+    async def _finish(self, run: Run) -> Output:
+        """Drive an outermost run, and turn the runtime's own interruptions into results."""
+        run.task = task = asyncio.current_task()
+        self._active[run.id] = run
+        try:
+            await self._drive(run)
+        except asyncio.CancelledError:
+            if not run.interrupted or (task and task.uncancel()):
+                raise
+            if not run.state.ended:
+                raise RunTaken(f"Run {run.id} was handed over.") from None
+        except RunTaken:
+            if (await self.journal.info(run.id)).status != "cancelled":
+                raise
+            return await self.result(run.id)
+        finally:
+            run.task = None
+            self._active.pop(run.id, None)
+        self.journal.remember(run.state, run.earlier)
+        return self._result(run.state)
+
+    async def _drive(self, run: Run) -> None:
+        try:
+            if run.state.idle_claims > IDLE_CLAIMS:
+                raise ThinkactError(f"It was resumed {IDLE_CLAIMS} times and made no progress.")
+            await self._advance(run)
+        except asyncio.CancelledError:
+            with suppress(RunTaken):
+                if run.state.ended or run.root.interrupted == "hand over":
+                    await run.flush(sync=True)
+                else:
+                    await run.cancel(run.root.interrupted)
+            raise
+        except Exception as cause:
+            error = cause
+            if not isinstance(error, ThinkactError):
+                error = ThinkactError(redact(f"{type(cause).__name__}: {cause}"))
+                error.__cause__ = cause
+            error.run = run.id
+            if not isinstance(error, JournalError | RunTaken) and not run.state.ended:
+                await run.end("failed", reason=str(error))
+            raise error  # noqa: B904 (its cause is set above)
+        finally:
+            run.scratch.clear()
+
+    async def _decide(
+        self, run_id: str, verdict: Verdict, options: DecisionOptions, **details: Any
+    ) -> Output:
+        by = options.get("by", DEFAULT_USER)
+        roles = {*options.get("roles", ()), *(self.policy.roles_of(by) if self.policy else ())}
+        decision = await decisions.decide(
+            self.journal, run_id, verdict, by=by, roles=roles, ask=options.get("ask"), **details
+        )
+        if listener := options.get("listener"):
+            listener(decision)
+        return await self.resume(run_id, deps=options.get("deps"), listener=listener)
+
+    async def _interrupt(self, run: Run, why: str) -> None:
+        def cancel() -> None:
+            if run.task and not run.task.cancelling():
+                run.interrupted = why
+                run.task.cancel()
+
+        if task := run.task:
+            task.get_loop().call_soon_threadsafe(cancel)
+        deadline = time.monotonic() + 5  # a tool that swallows the cancel is fenced out instead
+        while run.task and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+
+
+def _identity(options: RunOptions) -> tuple[str, str, str | None]:
+    """The run's id, user and conversation, checked. Gives `options` an id if it has none."""
+    if unknown := options.keys() - RunOptions.__optional_keys__:
+        raise UsageError(f"A run has no option `{min(unknown)}`.")
+    id = options["id"] = options.get("id") or new_id()
+    user, conversation = options.get("user", DEFAULT_USER), options.get("conversation")
+    for label, name in (("id", id), ("user", user), ("conversation", conversation)):
+        if name is None and label == "conversation":
+            continue
+        if not (isinstance(name, str) and 0 < len(name) <= NAME_CHARACTERS and name.isprintable()):
+            raise UsageError(f"The {label} must be 1 to {NAME_CHARACTERS} printable characters.")
+        # Names that were redacted alike would share one history.
+        if len(name) >= 8 and name is not id and redact(name) != name:
+            raise UsageError(f"The {label} looks like a key or token, which is never stored.")
+    return id, user, conversation

@@ -1,0 +1,65 @@
+"""For testing agents: a model that follows a script."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .errors import ModelError
+from .events import TextDelta, Usage
+from .model import Emit, Model, ProtocolName, RawCall, Reply, Request
+
+Line: TypeAlias = "str | RawCall | list[RawCall] | Reply | Exception | Callable[[Request], Any]"
+
+
+def call(tool: str, /, **args: Any) -> RawCall:
+    """A line of a script that calls a tool. A list of them calls several at once."""
+    return RawCall(tool, args)
+
+
+class ScriptedModel(Model):
+    """Gives line N of its script at step N of each run, so it serves parallel and resumed runs.
+
+    A line is text, a `call`, a list of calls, a whole `Reply`, an error to raise, or a function
+    (sync or async) from the request to one of those. A function in last place goes on for ever.
+    `requests` holds what it was asked, unless `record` is off.
+    """
+
+    name = "scripted"
+
+    def __init__(
+        self,
+        *script: Line,
+        protocol: ProtocolName = "native",
+        window: int | None = None,
+        record: bool = True,
+    ) -> None:
+        self.script, self.protocol, self.window = script, protocol, window
+        self.requests: list[Request] = []
+        self._record = record
+
+    async def generate(self, request: Request, emit: Emit) -> Reply:
+        if self._record:  # the loop goes on adding to these lists
+            request.messages, request.history = [*request.messages], [*request.history]
+            self.requests.append(request)
+        if request.step >= len(self.script) and not (self.script and callable(self.script[-1])):
+            raise ModelError(f"The script has no line for step {request.step + 1}.")
+        line: Any = self.script[min(request.step, len(self.script) - 1)]
+        if callable(line):
+            line = line(request)
+            line = await line if inspect.isawaitable(line) else line
+        if isinstance(line, Exception):
+            raise line
+        if isinstance(line, str):
+            line = Reply(line, usage=Usage())
+        elif not isinstance(line, Reply):
+            line = Reply(calls=line if isinstance(line, list) else [line], usage=Usage())
+        reply: Reply = line
+        for word in re.findall(r"\S+\s*|\s+", reply.text):
+            emit(TextDelta(word))
+        return reply
+
+    def has_price(self) -> bool:
+        return True

@@ -1,0 +1,128 @@
+"""One reply from a model: streamed, parsed, priced, and made ready to record."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from .errors import ModelError, ThinkactError, UsageError
+from .events import Call, Delta, Discard, ModelReplied, TextDelta
+from .journal import Listener
+from .model import Model, Request
+from .pricing import price
+from .protocols.contract import ReplyProtocol, Turn
+from .run import Run
+from .schema import Shape
+from .secrets import redact
+from .tooling import AnyTool
+
+
+class _Streamed:
+    """Passes deltas on, and sees to it that the text among them adds up to the answer."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._pieces: list[str] = []
+
+    def emit(self, delta: Delta) -> None:
+        if type(delta) is TextDelta:
+            self._pieces.append(delta.text)
+        elif type(delta) is Discard:
+            self._pieces.clear()
+        self._listener(delta)
+
+    def finish(self, answer: str) -> None:
+        sent = "".join(self._pieces)
+        if not answer.startswith(sent):
+            self._listener(Discard())
+            sent = ""
+        if rest := answer[len(sent) :]:
+            self._listener(TextDelta(rest))
+
+
+async def think(
+    run: Run,
+    model: Model,
+    protocol: ReplyProtocol,
+    request: Request,
+    tools: Mapping[str, AnyTool],
+    listener: Listener | None = None,
+) -> ModelReplied:
+    await run.flush()
+    streamed = _Streamed(listener) if listener else None
+    began = time.monotonic()
+    try:
+        reply = await model.generate(
+            request, protocol.filter(streamed.emit, tools) if streamed else _ignore
+        )
+    except ThinkactError:
+        raise
+    except Exception as error:
+        raise ModelError(redact(f"{model.name} raised {type(error).__name__}: {error}")) from error
+    turn = protocol.parse(reply, tools)
+    if turn.calls and request.must_answer:
+        turn = Turn(turn.thought, fault="It called a tool when it had to answer.")
+    elif len(turn.calls) > run.limits.calls:
+        turn = Turn(turn.thought, fault=f"Make at most {run.limits.calls} calls in one reply.")
+    if streamed:
+        streamed.finish(turn.answer or "")
+    name = reply.model or model.name
+    usage = replace(reply.usage, steps=1)
+    if usage.cost is None and run.priced and usage.tokens:
+        usage = replace(usage, cost=price(name, usage))
+    return ModelReplied(
+        model=name,
+        usage=usage,
+        seconds=time.monotonic() - began,
+        reasoning=reply.reasoning,
+        thought=turn.thought,
+        calls=_with_ids(turn.calls, run) if turn.calls else (),
+        answer=turn.answer,
+        fault=turn.fault,
+        opaque=None if turn.fault else reply.opaque,
+    )
+
+
+def check_price(run: Run, model: Model) -> None:
+    """Refuse a money budget that could not be kept."""
+    budgets = [*(r.limits for r in (run, *run.above)), *(p.daily for p in run.policies)]
+    if any(budget and budget.money is not None for budget in budgets):
+        if not model.has_price():
+            raise UsageError(
+                f"A money budget needs a price, and that of {model.name} is unknown. "
+                "Give the model the setting price=(USD per million tokens in, and out)."
+            )
+        run.priced = True
+
+
+def read_output(shape: Shape, answer: str) -> object:
+    """The typed value in an answer. Raises ValueError, in words for the model, if none."""
+    text = answer.strip()
+    starts = [at for at in (text.find("{"), text.find("[")) if at >= 0]
+    inner = text[min(starts) : max(text.rfind("}"), text.rfind("]")) + 1] if starts else ""
+    for candidate in (text, inner):
+        try:
+            data = msgspec.json.decode(candidate)
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        return shape.convert(data)
+    if shape.schema.get("type") in ("object", "array"):
+        raise ValueError("it is not valid JSON")
+    return shape.convert(text)
+
+
+def _with_ids(calls: tuple[Call, ...], run: Run) -> tuple[Call, ...]:
+    named: dict[str, Call] = {}
+    for call in calls:
+        if not 0 < len(call.id) <= 128 or call.id in named or call.id in run.state.calls:
+            call = replace(call, id="c" + os.urandom(4).hex())  # the one shape that all accept
+        named[call.id] = call
+    return tuple(named.values())
+
+
+def _ignore(delta: Delta) -> None:
+    pass
