@@ -75,6 +75,12 @@ def configured(run: Run, tool: AnyTool) -> AnyTool:
     return tool
 
 
+def shown(run: Run, tool: AnyTool, roles: frozenset[str]) -> bool:
+    """Whether a user with these roles could call the tool at all."""
+    tool = configured(run, tool)
+    return all(policy.shows(tool, roles) for policy in run.policies or (DEFAULT_POLICY,))
+
+
 async def perform(run: Run, call: CallState, tools: Tools) -> Pending:
     """Give the call a result, or return what a person must decide first."""
     asked = call.asked
@@ -89,15 +95,25 @@ async def perform(run: Run, call: CallState, tools: Tools) -> Pending:
     if decision and decision.verdict == "deny":
         why = f" Their reason: {decision.reason}" if decision.reason else ""
         return await _refuse(run, call, f"A person denied this call.{why}", "denied")
+    name, roles = call.call.tool, run.roles_of(call.user)
+    if name not in tools:
+        known = ", ".join([t.name for t in tools.values() if shown(run, t, roles)][:30]) or "none"
+        text = f"There is no tool named {name}. The tools are: {known}."
+        return await _refuse(run, call, text, "error")
+    tool = configured(run, tools[name])
+    given = (decision or call.started or call.call).args
     try:
-        tool = configured(run, _find(call.call.tool, tools))
-        given = (decision or call.started or call.call).args
-        kwargs = tool.signature.bind(given)
+        # A user who may never call it learns nothing of its arguments: the check below refuses.
+        kwargs = tool.signature.bind(given) if shown(run, tools[name], roles) else {}
     except ToolError as error:
+        if asked and given != asked.args:  # an approver's slip must not cost them the call
+            ruling = Ruling("ask", f"the edit was not used. {error}", asked.approver)
+            kind: Any = asked.kind
+            return _ask(run, call, kind, asked.args, ruling)
         return await _refuse(run, call, str(error), "error")
     args = _exact(tool, given, kwargs)
 
-    ruling = await _check(run, call, tool, args)
+    ruling = await _check(run, call, tool, args, roles)
     if ruling.action == "deny":
         return await _refuse(run, call, f"Not allowed: {ruling.reason}.", "denied")
     # Edited arguments can fall under a rule that wants another approver.
@@ -108,13 +124,6 @@ async def perform(run: Run, call: CallState, tools: Tools) -> Pending:
     if ruling.action == "ask" and not (approved or carrying_on):
         return _ask(run, call, "approval", args, ruling)
     return await _execute(run, call, tool, kwargs, args, decision.by if decision else "")
-
-
-def _find(name: str, tools: Tools) -> AnyTool:
-    if name not in tools:
-        known = ", ".join([*tools][:30]) or "none"
-        raise ToolError(f"There is no tool named {name}. The tools are: {known}.")
-    return tools[name]
 
 
 def _exact(tool: AnyTool, given: Json, kwargs: Json) -> Json:
@@ -130,8 +139,10 @@ def _exact(tool: AnyTool, given: Json, kwargs: Json) -> Json:
     return exact
 
 
-async def _check(run: Run, call: CallState, tool: AnyTool, args: Json) -> Ruling:
-    roles, risk = run.roles_of(call.user), risk_of(run, tool, args)
+async def _check(
+    run: Run, call: CallState, tool: AnyTool, args: Json, roles: frozenset[str]
+) -> Ruling:
+    risk = risk_of(run, tool, args)
     rulings = [p.check(tool, args, roles, risk) for p in run.policies or (DEFAULT_POLICY,)]
     ruling = max(reversed(rulings), key=lambda r: (_STRICTNESS[r.action], bool(r.approver)))
     if tool.settings.cost and not call.started:
@@ -305,8 +316,8 @@ async def _finish(
     cached: bool = False,
 ) -> Pending:
     started, preface = call.started, ""
-    if started and started.approved_by and not call.call.args.items() <= started.args.items():
-        preface = f"[It ran with these arguments: {msgspec.json.encode(started.args).decode()}]\n"
+    if started and call.edited:
+        preface = f"[The approver changed the arguments to: {msgspec.json.encode(started.args).decode()}]\n"
     event = ev.CallFinished(
         call=call.call.id,
         tool=call.call.tool,

@@ -70,6 +70,8 @@ async def compact(
     if last.observations and (state.size > 1.5 * room or state.size == before):
         spare = min(room - (state.size - size_of(last)), size_of(last) // 2 if overflow else room)
         cut(0, max(OLD_OBSERVATION, spare // len(last.observations)))
+    # Tools note here what they have shown, and the model no longer has all of that.
+    run.scratch = {Run: run}
     return state.size < before
 
 

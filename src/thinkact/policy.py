@@ -143,7 +143,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict
         for name in self._named - by_name.keys():
             from difflib import get_close_matches
 
-            meant = get_close_matches(name, by_name, 1, 0.88) if name.isidentifier() else []
+            meant = get_close_matches(name, by_name, 1, 0.83) if name.isidentifier() else []
             # Two like names can both be real, as they are if the policy knows the other too.
             if meant and meant[0] not in self._named:
                 raise UsageError(f"The policy names a tool {name}. Did you mean {meant[0]}?")

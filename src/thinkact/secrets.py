@@ -11,6 +11,8 @@ import re
 from functools import cache
 from typing import Any
 
+import msgspec
+
 MARK = "[secret]"
 
 _SECRET_NAME = r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:$|_)|PGPASSWORD"
@@ -50,10 +52,10 @@ def keep_out(value: str | None) -> None:
     global _values, _encoded
     if not value or value in _values or len(value) < (12 if value.isalpha() else 8):
         return
-    _values = tuple(sorted((*_values, value), key=len, reverse=True))
-    # The longest stretch that JSON leaves unescaped.
-    plain = max(re.split(r'["\\\x00-\x1f\ud800-\udfff]', value), key=len)
-    _encoded = (*_encoded, plain.encode())
+    # Tools often return JSON, which spells quotes and the like differently.
+    escaped = msgspec.json.encode(value.encode(errors="replace").decode())[1:-1].decode()
+    _values = tuple(sorted({*_values, value, escaped}, key=len, reverse=True))
+    _encoded = (*_encoded, max(re.split(r"\\u....|\\.|\?", escaped), key=len).encode())
 
 
 def scan_environment(*, only_if_grown: bool = False) -> None:

@@ -27,6 +27,7 @@ class CallState:
     started: ev.CallStarted | None = None
     asked: ev.Asked | None = None
     finished: ev.CallFinished | None = None
+    edited: bool = False
 
     @property
     def may_have_acted(self) -> bool:
@@ -110,6 +111,7 @@ def apply(state: State, event: ev.AnyEvent) -> None:
             _reply(state, event)
         case ev.CallStarted():
             call = state.calls[event.call]
+            call.edited |= call.asked is not None and call.asked.args != event.args
             call.started, call.asked = event, None
         case ev.CallFinished():
             _finish_call(state, event)
@@ -130,7 +132,9 @@ def apply(state: State, event: ev.AnyEvent) -> None:
         case ev.CallRequested():
             state.calls[event.call.id] = CallState(event.call, len(state.calls), event.user)
         case ev.Asked() if event.call in state.calls:
-            state.calls[event.call].asked = event
+            call = state.calls[event.call]
+            call.edited |= call.asked is not None and call.asked.args != event.args
+            call.asked = event
         case ev.Decided():
             state.decisions[event.ask], state.ended = event, None
         case ev.Claimed():

@@ -15,6 +15,7 @@ from .journal import Listener
 from .model import Model, Request
 from .pricing import price
 from .protocols.contract import ReplyProtocol, Turn
+from .protocols.prose import split_thinking
 from .run import Run
 from .schema import Shape
 from .secrets import redact
@@ -78,7 +79,7 @@ async def think(
         model=name,
         usage=usage,
         seconds=time.monotonic() - began,
-        reasoning=reply.reasoning,
+        reasoning=reply.reasoning or split_thinking(reply.text)[0].strip(),
         thought=turn.thought,
         calls=_with_ids(turn.calls, run) if turn.calls else (),
         answer=turn.answer,

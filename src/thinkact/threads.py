@@ -66,12 +66,12 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
         tasks.append(loop.create_task(work))
         tasks[0].add_done_callback(lambda _: done.set())
 
-    loop.call_soon_threadsafe(start)
     try:
+        loop.call_soon_threadsafe(start)
         while not done.wait(0.25):  # an endless wait cannot be interrupted everywhere
             pass
     except KeyboardInterrupt:
-        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel() if tasks else done.set())
         done.wait(10)
         raise
     return tasks[0].result()

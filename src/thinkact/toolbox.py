@@ -7,18 +7,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from . import adapters
-from .act import configured
+from .act import shown
 from .errors import UsageError
 from .paging import reading_tool
 from .policy import Policy
-from .run import DEFAULT_POLICY, Run
+from .run import Run
 from .tooling import AnyTool, Tool, Toolset
 
 if TYPE_CHECKING:
     from .toolsearch import ToolIndex
 
 SHOWN_WHOLE = 20
-MATCHES = 5
+MATCHES = 8
 FIND_TOOLS = "find_tools"
 
 
@@ -32,11 +32,11 @@ ToolSource: TypeAlias = "Callable[..., Any] | Toolset | Subagent | str | Sequenc
 
 
 class Menu:
-    """The tools that one user may call. Above SHOWN_WHOLE, the model sees the best matches."""
+    """The tools that one user is shown. Above SHOWN_WHOLE, the model sees the best matches."""
 
-    def __init__(self, tools: Iterable[AnyTool]) -> None:
-        self.tools = {tool.name: tool for tool in tools}
-        self._all = tuple(self.tools.values())
+    def __init__(self, tools: dict[str, AnyTool], permitted: Iterable[AnyTool]) -> None:
+        self.tools = tools
+        self._all = tuple(permitted)
         self.searched = len(self._all) > SHOWN_WHOLE
         if self.searched:
             self.tools = {FIND_TOOLS: Tool(self.find_tools, effect="read")} | self.tools
@@ -48,11 +48,11 @@ class Menu:
         return "\n".join(lines) or "No tool fits that. Try other words."
 
     def offer(self, run: Run) -> tuple[AnyTool, ...]:
-        shown = self._matches(run) if self.searched else self._all
-        return (*shown, reading_tool()) if run.state.clipped else shown
+        offer = self._matches(run) if self.searched else self._all
+        return (*offer, reading_tool()) if run.state.clipped else offer
 
     def reachable(self, run: Run) -> dict[str, AnyTool]:
-        """What the model may call, whether or not it is on offer at this step."""
+        """What a call can name, on offer or not. The gate refuses what the user may not call."""
         return self._with_reader if run.state.clipped else self.tools
 
     @cached_property
@@ -65,7 +65,7 @@ class Menu:
         for call in recent:
             if call.tool == FIND_TOOLS:
                 wanted = wanted + self._index.search(str(call.args.get("query", "")), MATCHES)
-            elif call.tool in self.tools:
+            elif self.tools.get(call.tool) in self._all:
                 wanted = [*wanted, self.tools[call.tool]]
         unique = [*dict.fromkeys(wanted)]
         return (
@@ -104,12 +104,10 @@ class Toolbox:
 
     async def menu(self, run: Run) -> Menu:
         roles = run.roles_of(run.state.started.user)
-        policies = run.policies or (DEFAULT_POLICY,)
-        key = roles, policies
+        key = roles, run.policies
         if key not in self._menus:
-            tools = (await self.all()).values()
-            shown = (t for t in tools if all(p.shows(configured(run, t), roles) for p in policies))
-            self._menus[key] = Menu(shown)
+            tools = await self.all()
+            self._menus[key] = Menu(tools, [t for t in tools.values() if shown(run, t, roles)])
         return self._menus[key]
 
     async def close(self) -> None:

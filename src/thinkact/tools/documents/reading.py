@@ -15,6 +15,8 @@ from typing import TypeAlias
 import msgspec
 from msgspec import Struct
 
+from ..html import html_to_text
+
 PASSAGE_LENGTH = 1200
 _TITLE_LENGTH = 200
 
@@ -99,24 +101,8 @@ def _sections(markdown: str, title: str = "") -> Sections:
 
 
 def _html(path: Path) -> Sections:
-    from selectolax.lexbor import LexborHTMLParser
-
-    page = LexborHTMLParser(" ".join(_text_of(path).split()))
-    title = page.css_first("title")
-    name = title.text() if title else ""
-    page.strip_tags(["head", "script", "style", "template", "noscript", "nav", "svg"])
-    for node in page.css("sup"):
-        node.insert_before("^")
-    for node in page.css("td, th"):
-        node.insert_after(" | ")
-    for node in page.css("p, div, li, tr, br, dt, dd, pre, blockquote, section, article, caption"):
-        node.insert_before("\n")
-        node.insert_after("\n")
-    for node in page.css("h1, h2, h3, h4, h5, h6"):
-        node.insert_before(f"\n{'#' * int(str(node.tag)[1])} ")
-        node.insert_after("\n")
-    lines = (" ".join(line.split()) for line in page.text().split("\n"))
-    return _sections("\n".join(line.removesuffix(" |") for line in lines if line), name)
+    title, text = html_to_text(path.read_bytes())
+    return _sections(text, title)
 
 
 def _pdf(path: Path) -> Sections:
