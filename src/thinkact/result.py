@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec.structs import replace
 
 from . import events as ev
 from .pricing import price
 from .state import CallState, State
+
+if TYPE_CHECKING:
+    from .evidence import Evidence
 
 T = TypeVar("T")
 
@@ -48,6 +51,13 @@ class Result(Generic[T]):
     def usage(self) -> ev.Usage:
         """Tokens, cost and time, with those of child runs. An unknown cost is None."""
         return usage_of(self._state.events)
+
+    @cached_property
+    def evidence(self) -> list[Evidence]:
+        """Each number, date, quotation and URL in the answer, with the observation behind it."""
+        from .evidence import evidence_for
+
+        return evidence_for(self._state, self.answer)
 
     def __repr__(self) -> str:
         return f"Result(id={self.id!r}, status={self.status!r}, answer={self.answer!r})"
