@@ -1,0 +1,119 @@
+"""The `thinkact` command. To add a subcommand, write its module and give it a line in COMMANDS."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ..errors import ThinkactError, UsageError
+
+FAILED, WRONG_USAGE, WAITING, INTERRUPTED = 1, 2, 3, 130
+
+# heading -> command -> ("module:attribute", summary). `--help` imports none of the modules.
+COMMANDS = {
+    "Ask": {
+        "ask": ("ask:ask", "Answer one question."),
+        "chat": ("ask:chat", "Hold a conversation."),
+        "tools": ("tools:tools", "List the tools that the model is offered."),
+        "tool": ("tools:tool", "Run one tool, and print what the model would see."),
+        "eval": ("evaluate:evaluate", "Answer a file of questions, and score the answers."),
+        "doctor": ("doctor:doctor", "Say which model would be used, and try a tool call on it."),
+    },
+    "Carry a run on": {
+        "approve": ("resume:approve", "Let a waiting call run."),
+        "deny": ("resume:deny", "Refuse a waiting call."),
+        "resume": ("resume:resume", "Go on after a crash, a failure or a pause."),
+        "cancel": ("resume:cancel", "End a run."),
+        "fork": ("resume:fork", "Branch from a step, with another model or question."),
+    },
+    "Read the journal": {
+        "runs": ("runs:runs", "List and search recorded runs."),
+        "show": ("runs:show", "Print a recorded run."),
+        "replay": ("audit:replay", "Check today's agent against a recording, offline."),
+        "export": ("audit:export", "Write a run to one file."),
+        "audit": ("audit:audit", "Verify or export the record."),
+        "forget": ("audit:forget", "Delete runs."),
+        "copy": ("copy:copy", "Copy one journal into another."),
+    },
+    "Serve": {
+        "serve": ("serve:serve", "Start the HTTP server and its page."),
+        "token": ("serve:token", "Manage the server's access tokens."),
+        "worker": ("worker:worker", "Advance the runs of a Postgres journal."),
+    },
+}
+_TARGETS = {name: entry[0] for group in COMMANDS.values() for name, entry in group.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_TARGETS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _TARGETS:
+            from difflib import get_close_matches
+
+            meant = get_close_matches(cmd_name, _TARGETS, 1)
+            hint = f"Did you mean {meant[0]}?" if meant else 'To ask, write: thinkact ask "..."'
+            raise click.UsageError(f"There is no command {cmd_name!r}. {hint}", ctx)
+        module, _, attribute = _TARGETS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, group in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{name:8}", entry[1]) for name, entry in group.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ThinkactError as error:
+            report(error)
+            ctx.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="thinkact", message="thinkact %(version)s")
+def main() -> None:
+    """A model thinks, acts through tools and observes, until it can answer."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    read_dotenv()
+
+
+def report(error: ThinkactError) -> None:
+    from ..secrets import redact, scan_environment
+    from .text import one_line
+
+    scan_environment()
+    click.echo(f"Error: {one_line(redact(str(error)))}", err=True)
+
+
+def read_dotenv() -> None:
+    """Add the variables of this folder's `.env` that the environment does not have."""
+    if not os.path.isfile(".env"):  # a folder of that name is somebody's virtual environment
+        return
+    from pathlib import Path
+
+    from dotenv import load_dotenv
+    from dotenv.parser import parse_stream
+
+    from ..config import read_text
+
+    text = read_text(Path(".env").absolute())
+    # A line that was passed over could be the one that names the model or the journal.
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or "=" in (binding.key or "") or (binding.key and binding.value is None):
+            written = binding.original.string
+            line = binding.original.line + written.count("\n", 0, -len(written.lstrip()))
+            raise UsageError(f"Line {line} of .env is not of the form NAME=value.")
+    load_dotenv(stream=io.StringIO(text), override=False)

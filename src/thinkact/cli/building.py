@@ -1,0 +1,226 @@
+"""From options to an agent, a graph or a gate, and from a recorded run back to the same."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from .. import models, tools
+from ..agent import Agent
+from ..config import FILE_NAME, Config, absolute, absolute_model, absolute_tool
+from ..errors import UsageError
+from ..events import Json, Prompted
+from ..gate import Gate
+from ..journal import Journal
+from ..limits import Limits
+from ..model import Model
+from ..runner import Runner
+from ..state import State
+from ..toolbox import Toolbox, ToolSource
+from .options import AgentOptions, open_journal, read_config
+from .userfiles import runner_in, tools_in
+
+DEFAULT_TOOLS = ("calculate", "current_time", "wikipedia", "arxiv_search", "weather", "github")
+TOOLS_WITH_DOCUMENTS = ("calculate", "current_time")
+_SET_BY_AGENT = ("model", "tools", "docs", "mcp", "protocol", "instructions")
+
+
+def build_runner(
+    given: AgentOptions, journal: Journal | None = None, *, gate: bool = False
+) -> Runner[Any, Any]:
+    """With `gate`, a Gate to the same tools under the same policy, which needs no model."""
+    config = read_config(given.config, given.folder) or Config()
+    options = _resolved(given, config)
+    runner: Runner[Any, Any]
+    if options.agent:
+        with redirect_stdout(sys.stderr):
+            runner = runner_in(options.agent)
+        _govern(runner, config)
+        if journal is None and not given.journal and runner._location is not None:
+            journal = runner.journal
+        if gate:
+            toolbox = getattr(runner, "toolbox", Toolbox((), None))
+            runner = Gate((), limits=runner.limits, policy=runner.policy)
+            runner.toolbox = toolbox
+    elif gate:
+        runner = Gate(_tools(options), limits=config.limits, policy=config.policy)
+    else:
+        options = replace(options, model=choose_model(options, config)[0])
+        runner = Agent(
+            _model(options.model or "", config),
+            tools=_tools(options),
+            instructions=options.instructions or "",
+            protocol=options.protocol or "auto",
+            limits=config.limits,
+            policy=config.policy,
+        )
+    runner.journal = journal or open_journal(given.journal, options.config)
+    runner.launch, runner.priced = msgspec.to_builtins(options), True
+    return runner
+
+
+async def rebuild_runner(journal: Journal, run_id: str, overrides: Json) -> Runner[Any, Any]:
+    state = (await journal.load((await journal.root(run_id)).id))[0]
+    started = state.started
+    here = Path.cwd()
+    changes = {name: value for name, value in overrides.items() if value is not None}
+    given = _with_absolute_paths(AgentOptions(**changes), here)
+    changes = {name: getattr(given, name) for name in changes}
+    if started.launch is not None:
+        try:
+            options = msgspec.convert(started.launch, AgentOptions)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"The options of run {run_id} cannot be read: {error}") from None
+    else:
+        options = AgentOptions() if given.agent else _inferred(state, given)
+    if given.agent:
+        options = AgentOptions(config=options.config, folder=options.folder)
+    return build_runner(replace(options, **changes), journal, gate=started.kind == "call")
+
+
+def choose_model(options: AgentOptions, config: Config) -> tuple[str, str]:
+    """The model's name, and why it is that one."""
+    if options.model:
+        return options.model, "--model names it"
+    if isinstance(config.model, str) and not os.environ.get("THINKACT_MODEL", "").strip():
+        return config.model, f"{os.path.basename(options.config or FILE_NAME)} names it"
+    return models.choose()
+
+
+def why_this_model(options: AgentOptions) -> str:
+    if options.agent:
+        return "--agent names it"
+    return choose_model(options, read_config(options.config) or Config())[1]
+
+
+def _resolved(given: AgentOptions, config: Config) -> AgentOptions:
+    """What is stored with a run: all that decides its tools, the same from any folder."""
+    folder = Path(given.folder or os.getcwd())
+    given = _with_absolute_paths(given, folder)
+    default = folder / FILE_NAME
+    file = given.config or (str(default) if default.exists() else None)
+    options = AgentOptions(agent=given.agent, config=file, folder=str(folder))
+    if given.agent:
+        for name in _SET_BY_AGENT:
+            if getattr(given, name) is not None:
+                raise UsageError(f"--{name} does not go with --agent, whose own code sets that.")
+        return options
+
+    def chosen(name: str, default: Any) -> Any:
+        values = (getattr(given, name), getattr(config, name), default)
+        return next(value for value in values if value is not None)
+
+    docs = chosen("docs", ())
+    return replace(
+        options,
+        model=given.model,
+        tools=chosen("tools", TOOLS_WITH_DOCUMENTS if docs else DEFAULT_TOOLS),
+        docs=docs,
+        mcp=chosen("mcp", ()),
+        protocol=chosen("protocol", "auto"),
+        instructions=chosen("instructions", ""),
+    )
+
+
+def _with_absolute_paths(options: AgentOptions, folder: Path) -> AgentOptions:
+    return replace(
+        options,
+        model=options.model and absolute_model(options.model, folder),
+        tools=options.tools and tuple(absolute_tool(name, folder) for name in options.tools),
+        docs=options.docs and tuple(absolute(path, folder) for path in options.docs),
+        mcp=options.mcp and tuple(absolute(path, folder) for path in options.mcp),
+        agent=options.agent and absolute(options.agent, folder),
+        config=options.config and absolute(options.config, folder),
+    )
+
+
+def _model(name: str, config: Config) -> Model:
+    if name.strip().lower() == "rules" and config.triggers:
+        from ..models.rules import RulesModel, Trigger
+
+        return RulesModel(msgspec.convert(config.triggers, list[Trigger]))
+    # The settings can hold one provider's key and address, which another must never be sent.
+    meant_for = config.model if isinstance(config.model, str) else name
+    fits = name == meant_for or (
+        "," not in name and name.partition(":")[0] == meant_for.partition(":")[0]
+    )
+    return models.load(name, **config.settings if fits else {})
+
+
+def _tools(options: AgentOptions) -> list[ToolSource]:
+    sources: list[ToolSource] = []
+    if options.docs:
+        from ..tools.documents import documents
+
+        sources.append(documents(*options.docs))
+    built_in = {}
+    for name in dict.fromkeys(options.tools or ()):
+        if name.lower().endswith(".py"):
+            with redirect_stdout(sys.stderr):
+                sources.append(tools_in(name))
+        elif name != "search_documents":
+            built_in.update({tool.name: tool for tool in tools.load(name)})
+        elif not options.docs:
+            raise UsageError("search_documents needs documents: add --docs PATH.")
+    sources += built_in.values()
+    if options.mcp:
+        from ..tools.mcp import mcp_servers
+
+        sources += map(mcp_servers, options.mcp)
+    return sources
+
+
+def _govern(runner: Runner[Any, Any], config: Config) -> None:
+    """Put the user's own agent under the file's limits and policy."""
+    if config.limits:
+        usual = asdict(Limits())
+        changed = {k: value for k, value in asdict(config.limits).items() if value != usual[k]}
+        runner.limits = replace(runner.limits, **changed)
+    if config.policy and runner.policy is None:
+        runner.policy = config.policy
+        if toolbox := getattr(runner, "toolbox", None):
+            toolbox._policy = config.policy
+            toolbox._checked(toolbox._own)
+    elif config.policy and _as_data(runner.policy) != _as_data(config.policy):
+        raise UsageError(
+            f"The agent has a policy, and {FILE_NAME} has another. Keep one of them, "
+            "or pass --config with a file that has none."
+        )
+
+
+def _as_data(policy: object) -> bytes:
+    return msgspec.json.encode(policy, enc_hook=repr)
+
+
+def _inferred(state: State, given: AgentOptions) -> AgentOptions:
+    """The options of a run that Python code started, if its record is enough to tell them."""
+    started = state.started
+    prompts = [event for event in state.events if isinstance(event, Prompted)]
+    names = {name for prompt in prompts for name in prompt.tools} - {"read_result"}
+    options = AgentOptions(
+        model=started.model or None,
+        tools=(started.name,) if started.kind == "call" else tuple(sorted(names)),
+        protocol=msgspec.convert({"protocol": started.protocol or None}, AgentOptions).protocol,
+        instructions=prompts[-1].instructions if prompts else None,
+    )
+    try:
+        if started.kind == "graph" or not (prompts or started.kind == "call"):
+            raise UsageError("it is not recorded what it can do")
+        if started.kind == "agent" and not given.model:
+            models.load(started.model)
+        for name in () if given.tools or given.docs or given.mcp else options.tools or ():
+            digests = {prompt.tools[name] for prompt in prompts if name in prompt.tools}
+            if not digests <= {tool.digest for tool in tools.load(name)}:
+                raise UsageError(f"{name} is not the built-in tool")
+    except UsageError:
+        raise UsageError(
+            f"Run {started.run} was started from Python, with a model or tools that only that "
+            "code has. Pass --agent FILE.py:NAME."
+        ) from None
+    return replace(options, tools=None) if given.docs or given.mcp else options

@@ -1,0 +1,152 @@
+"""The options that commands share, and the journal and runner that they describe.
+
+Options win over variables, and variables over `thinkact.toml`.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import click
+from msgspec import Struct
+
+from ..errors import NotFound, UsageError
+from ..journal import Journal
+from ..store import RunInfo
+
+if TYPE_CHECKING:
+    from ..config import Config
+    from ..runner import Runner
+
+Command: TypeAlias = Callable[..., Any]
+
+
+class AgentOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """None is an option that was not given. `folder` is where the run was started."""
+
+    model: str | None = None
+    tools: tuple[str, ...] | None = None
+    docs: tuple[str, ...] | None = None
+    mcp: tuple[str, ...] | None = None
+    protocol: Literal["auto", "native", "json", "text"] | None = None
+    instructions: str | None = None
+    agent: str | None = None
+    config: str | None = None
+    folder: str = ""
+    journal: str | None = None
+    conversation: str | None = None
+    user: str = "local"
+    json: bool = False
+
+
+def _option(name: str, metavar: str | None, help: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option(name, metavar=metavar, help=help, **more)
+
+
+journal_option = _option("--journal", "PATH|URL", "A SQLite file or a Postgres URL.")
+_OPTIONS = {
+    "model": _option("--model", "NAME", "local, rules or PROVIDER:NAME."),
+    "tools": _option(
+        "--tools", "NAME,FILE.py", "Built-in tools and files of @tool functions.", multiple=True
+    ),
+    "docs": _option("--docs", "PATH", "A file or folder of documents to search.", multiple=True),
+    "mcp": _option("--mcp", "FILE", "An mcpServers JSON file.", multiple=True),
+    "protocol": _option(
+        "--protocol",
+        None,
+        "How the model calls tools.",
+        type=click.Choice(["auto", "native", "json", "text"]),
+    ),
+    "instructions": _option("--instructions", "TEXT", "What the model is told first."),
+    "agent": _option("--agent", "FILE.py:NAME", "Your own Agent or Graph."),
+    "config": _option("--config", "FILE", "Settings to use in place of ./thinkact.toml."),
+    "journal": journal_option,
+    "conversation": _option("--conversation", "ID", "Remember the earlier turns with this id."),
+    "user": _option("--user", "NAME", "Whose run it is.  [default: local]"),
+    "json": _option("--json", None, "Print JSON.", is_flag=True),
+}
+
+
+def agent_options_without(*left_out: str) -> Callable[[Command], Command]:
+    """`agent_options`, less the named ones."""
+    names = [name for name in _OPTIONS if name not in left_out]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathered(*args: Any, **values: Any) -> Any:
+            given = {name: value for name in names if (value := values.pop(name)) not in (None, ())}
+            if "tools" in given:
+                listed = (name.strip() for name in ",".join(given["tools"]).split(","))
+                given["tools"] = tuple(name for name in listed if name not in ("", "none"))
+            for name in ("model", "agent", "config", "journal", "docs", "mcp"):
+                if given.get(name) in ("", ("",)):  # most likely a shell variable that is not set
+                    raise UsageError(f"--{name} is empty.")
+            return command(*args, options=AgentOptions(**given), **values)
+
+        for name in reversed(names):
+            _OPTIONS[name](gathered)
+        return gathered
+
+    return decorate
+
+
+agent_options = agent_options_without()
+"""Adds the shared options to a command, which gets them as one argument, `options`."""
+
+
+def read_config(path: str | None = None, folder: str = "") -> Config | None:
+    """The named file, or else the folder's `thinkact.toml` if it has one."""
+    default = os.path.join(folder, "thinkact.toml")
+    if path is None and not os.path.lexists(default):
+        return None
+    from ..config import load
+
+    return load(path or default)
+
+
+def journal_location(location: str | None = None, config: str | None = None) -> str:
+    if location := location or os.environ.get("THINKACT_JOURNAL"):
+        return location
+    if (settings := read_config(config)) and settings.journal:
+        return settings.journal
+    from platformdirs import user_data_dir
+
+    return os.path.join(user_data_dir("thinkact"), "journal.db")
+
+
+def open_journal(location: str | None = None, config: str | None = None) -> Journal:
+    """At `location`, else THINKACT_JOURNAL, else the config's, else in the user's data folder."""
+    return Journal(journal_location(location, config))
+
+
+async def find_run(journal: Journal, prefix: str) -> RunInfo:
+    """The run with this id, or the only one whose id starts so. `last` is the newest."""
+    if not prefix or not prefix.isprintable():
+        raise NotFound(f"{prefix!r} is not a run's id.")
+    if info := await journal.store.info(prefix):
+        return info
+    query = {"limit": 1} if prefix == "last" else {"prefix": prefix, "limit": 4}
+    found = await journal.runs(**query)
+    if not found:
+        raise NotFound(f"There is no run {prefix!r} in this journal. `thinkact runs` lists them.")
+    if len(found) > 1:
+        ids = ", ".join(info.id for info in found)
+        raise UsageError(f"Several runs start with {prefix!r}, among them {ids}. Give more of it.")
+    return found[0]
+
+
+def build(options: AgentOptions, journal: Journal | None = None) -> Runner[Any, Any]:
+    """The agent or graph that the options describe. Its runs record how to rebuild it."""
+    from .building import build_runner
+
+    return build_runner(options, journal)
+
+
+async def rebuild(journal: Journal, run_id: str, **overrides: Any) -> Runner[Any, Any]:
+    """The runner that a run began with, with any `AgentOptions` in `overrides` that is not None."""
+    from .building import rebuild_runner
+
+    return await rebuild_runner(journal, run_id, overrides)

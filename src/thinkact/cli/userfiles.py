@@ -1,0 +1,61 @@
+"""Loads the user's own Python files: their tools, or their agent."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from zlib import crc32
+
+from ..errors import UsageError
+from ..runner import Runner
+from ..tooling import AnyTool, Tool
+
+
+def tools_in(path: str) -> list[AnyTool]:
+    found = [value for value in vars(_module(path)).values() if isinstance(value, Tool)]
+    if not found:
+        raise UsageError(f"{path} has no tools. Put @tool above each function to offer.")
+    return found
+
+
+def runner_in(target: str) -> Runner[Any, Any]:
+    """The agent or graph at `FILE.py:NAME`. The name may be left out if the file has only one."""
+    match = re.fullmatch(r"(.+\.py)(?::(\w+))?", target, re.IGNORECASE)
+    if not match:
+        raise UsageError(f"--agent takes FILE.py:NAME, not {target}.")
+    path, name = match.groups()
+    found = {k: value for k, value in vars(_module(path)).items() if isinstance(value, Runner)}
+    if name is None and len(found) == 1:
+        [name] = found
+    if name not in found:
+        problem = f"has no Agent or Graph named {name}" if name else "needs a :NAME after it"
+        raise UsageError(f"{path} {problem}. It has: {', '.join(found) or 'none'}.")
+    return found[name]
+
+
+def _module(path: str) -> ModuleType:
+    """Run the file, which can import its neighbours as it could if it were run as a script."""
+    file = Path(path)
+    if not file.is_file():
+        raise UsageError(f"There is no file {path}.")
+    # Not the file's own name, which could be that of a module in use.
+    name = f"thinkact_user_{crc32(bytes(file)):08x}"
+    loader = SourceFileLoader(name, path)
+    spec = spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    try:
+        loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise UsageError(f"{where}: {type(error).__name__}: {error}") from None
+    return module

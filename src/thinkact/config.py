@@ -1,0 +1,137 @@
+"""`thinkact.toml`: the commands' settings, which Python code can read too."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, inspect, structs
+
+from .errors import UsageError
+from .events import Json
+from .limits import Limits
+from .policy import Policy
+
+FILE_NAME = "thinkact.toml"
+FILE_BYTES = 1 << 20
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    """What the file says, with its paths made absolute. None is a key that was left out."""
+
+    model: str | tuple[str, ...] | None = None
+    settings: Json = {}
+    instructions: str | None = None
+    protocol: Literal["auto", "native", "json", "text"] | None = None
+    tools: tuple[str, ...] | None = None
+    docs: str | tuple[str, ...] | None = None
+    mcp: str | tuple[str, ...] | None = None
+    journal: str | None = None
+    limits: Limits | None = None
+    policy: Policy | None = None
+    triggers: tuple[Json, ...] = ()
+    """The fields of each `Trigger` of the rules model."""
+
+
+def load(path: str | os.PathLike[str] = FILE_NAME) -> Config:
+    """Read and check a file. `docs` and `mcp` always come back as tuples."""
+    file = Path(path).expanduser().absolute()
+    text = read_text(file)
+    try:
+        data = tomllib.loads(text)
+        _check_keys(data, inspect.type_info(Config), "")
+        if data.get("triggers"):
+            from .models.rules import Trigger
+
+            _check_keys(data["triggers"], inspect.type_info(list[Trigger]), "triggers")
+            msgspec.convert(data["triggers"], list[Trigger])
+        config = msgspec.convert(data, Config)
+    except RecursionError:
+        raise UsageError(f"{file} is nested too deeply.") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise UsageError(f"{file}: {str(error).replace('`$.', '`')}") from None
+
+    def paths(given: str | tuple[str, ...] | None) -> tuple[str, ...] | None:
+        listed = (given,) if isinstance(given, str) else given
+        return listed and tuple(absolute(entry, file.parent) for entry in listed)
+
+    models = (config.model,) if isinstance(config.model, str) else config.model
+    return structs.replace(
+        config,
+        model=",".join(absolute_model(name, file.parent) for name in models) if models else None,
+        tools=config.tools and tuple(absolute_tool(name, file.parent) for name in config.tools),
+        docs=paths(config.docs),
+        mcp=paths(config.mcp),
+        journal=config.journal and absolute_journal(config.journal, file.parent),
+    )
+
+
+def read_text(file: Path) -> str:
+    """A small settings file's text."""
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+    if len(text) > FILE_BYTES:
+        raise UsageError(f"{file} is larger than {FILE_BYTES >> 20} MB.")
+    return text
+
+
+def absolute(path: str, folder: Path) -> str:
+    return os.path.abspath(folder / os.path.expanduser(path))
+
+
+def absolute_tool(name: str, folder: Path) -> str:
+    return absolute(name, folder) if name.lower().endswith(".py") else name
+
+
+def absolute_model(name: str, folder: Path) -> str:
+    kind, _, source = name.partition(":")
+    is_file = kind == "local" and source and os.path.exists(absolute(source, folder))
+    return f"local:{absolute(source, folder)}" if is_file else name
+
+
+def absolute_journal(location: str, folder: Path) -> str:
+    return location if "://" in location or location == ":memory:" else absolute(location, folder)
+
+
+def _check_keys(data: Any, expected: inspect.Type, where: str) -> None:
+    """Refuse any key that the expected structs lack, naming the nearest that they have."""
+    if isinstance(expected, inspect.UnionType):
+        for option in expected.types:
+            _check_keys(data, option, where)
+    elif isinstance(expected, inspect.CollectionType) and isinstance(data, list):
+        for item in data:
+            _check_keys(item, expected.item_type, where)
+    elif isinstance(expected, inspect.StructType) and isinstance(data, Mapping):
+        fields = {field.name: field.type for field in expected.fields}
+        for key, value in data.items():
+            if key not in fields:
+                raise _unknown(key, [*fields], where)
+            _check_keys(value, fields[key], f"{where}.{key}".lstrip("."))
+    elif where == "policy.tools" and isinstance(data, Mapping):
+        from .tooling import ToolSettings
+
+        for name, settings in data.items():
+            _check_keys(settings, inspect.type_info(ToolSettings), f"{where}.{name}")
+
+
+def _unknown(key: str, known: list[str], where: str) -> UsageError:
+    from difflib import get_close_matches
+
+    if meant := get_close_matches(key.lower(), known, 1):
+        hint = f"Did you mean `{meant[0]}`?"
+    elif where and key in Config.__struct_fields__:
+        hint = "Move it above the first [table]."
+    else:
+        hint = f"The keys are: {', '.join(known)}."
+    return UsageError(f"there is no key `{key}`{f' in [{where}]' if where else ''}. {hint}")
