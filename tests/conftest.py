@@ -4,6 +4,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from platformdirs import user_cache_path
 
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -12,6 +13,20 @@ PREFIXES = (
     *("THINKACT_", "OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_", "GROQ_"),
     *("OLLAMA_", "OPENROUTER_", "DEEPSEEK_", "MISTRAL_", "GITHUB_", "LLM_MODEL_NAME"),
 )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Document indexes are thrown away afterwards, while downloaded models are kept."""
+    real, models = user_cache_path(), user_cache_path("thinkact") / "models"
+    models.mkdir(parents=True, exist_ok=True)
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / "thinkact").mkdir()
+    (folder / "thinkact/models").symlink_to(models)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(real / "huggingface")))
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -39,6 +39,8 @@ class ChildTool(Tool[..., Any]):
     """A tool that is a child run. It has a journal of its own, so it resumes and never repeats."""
 
     advance: Callable[[Run, str, Json], Awaitable[Run]]
+    runner: object = None
+    """Whose run it is, for replay."""
 
 
 async def act(run: Run, tools: Tools) -> Pending:
@@ -89,9 +91,9 @@ async def perform(run: Run, call: CallState, tools: Tools) -> Pending:
         return (asked,)
     if decision and decision.verdict == "happened":
         told = "A person confirmed that the call took effect."
-        return await _finish(
-            run, call, output_of(decision.value or told), tools.get(call.call.tool)
-        )
+        output = output_of(told if decision.value in (None, "") else decision.value)
+        known = tools.get(call.call.tool)
+        return await _finish(run, call, output, known and configured(run, known))
     if decision and decision.verdict == "deny":
         why = f" Their reason: {decision.reason}" if decision.reason else ""
         return await _refuse(run, call, f"A person denied this call.{why}", "denied")
@@ -118,7 +120,7 @@ async def perform(run: Run, call: CallState, tools: Tools) -> Pending:
         return await _refuse(run, call, f"Not allowed: {ruling.reason}.", "denied")
     # Edited arguments can fall under a rule that wants another approver.
     approved = asked is not None and ruling.approver in (None, asked.approver)
-    if call.may_have_acted and tool.settings.effect != "keyed" and not approved:
+    if call.may_have_acted and not (approved or _has_same_key(call, tool, args)):
         return await _settle_unknown(run, call, tool, kwargs, args, ruling)
     carrying_on = call.started is not None and not decision
     if ruling.action == "ask" and not (approved or carrying_on):
@@ -171,7 +173,8 @@ async def _settle_unknown(
         else:
             if found is not None:
                 return await _finish(run, call, output_of(found), tool)
-            return await _execute(run, call, tool, kwargs, args, "")
+            approved_by = call.started.approved_by if call.started else ""
+            return await _execute(run, call, tool, kwargs, args, approved_by)
     return _ask(run, call, "unknown", args, Ruling("ask", reason, ruling.approver))
 
 
@@ -222,6 +225,7 @@ async def _start_and_invoke(
         raise RunTaken(f"Run {root.id} was handed over.")
     hidden = _hidden(run, call, tool, args)
     key = _key(run, call, tool, args) if effect == "keyed" else ""
+    unsure = call.may_have_acted and effect == "keyed"
     root.effects += effect != "read"
     try:
         run.record(
@@ -236,6 +240,8 @@ async def _start_and_invoke(
         )
         await run.flush(sync=effect != "read")
         output = await invoke(tool, kwargs | hidden, run.seconds_left())
+        if unsure and output.outcome == "error":  # which says nothing of the earlier attempt
+            output = Output(f"{output.text} {unfinished(call)}", "unknown")
         cost = tool.settings.cost
         await _finish(run, call, output, tool, usage=ev.Usage(cost=cost) if cost else ev.NO_USAGE)
     finally:
@@ -272,9 +278,15 @@ async def _run_child(
     return await _finish(run, call, output, tool, usage=usage, untrusted=child.state.untrusted)
 
 
+def _has_same_key(call: CallState, tool: AnyTool, args: Json) -> bool:
+    """Whether the last attempt carried the key that the next one would. The tool can change."""
+    last = call.started
+    return bool(last and last.key and last.args == args and tool.settings.effect == "keyed")
+
+
 def _key(run: Run, call: CallState, tool: AnyTool, args: Json) -> str:
     """The same for every attempt at one action, and different for every other action."""
-    if call.started and call.started.key and call.started.args == args:
+    if call.started and _has_same_key(call, tool, args):
         return call.started.key
     earlier = run.state.unsure.get(fingerprint(tool.name, args))
     return earlier or f"{run.id}-{call.number}"
@@ -317,7 +329,8 @@ async def _finish(
 ) -> Pending:
     started, preface = call.started, ""
     if started and call.edited:
-        preface = f"[The approver changed the arguments to: {msgspec.json.encode(started.args).decode()}]\n"
+        args = msgspec.json.encode(started.args).decode()
+        preface = f"[The approver changed the arguments to: {args}]\n"
     event = ev.CallFinished(
         call=call.call.id,
         tool=call.call.tool,
