@@ -177,7 +177,7 @@ class Agent(Runner[str, Result[T]]):
 
         about = description or self.description or self.prompt.instructions[:300]
         tool = ChildTool(ask, name=name or self.name, description=about or "Ask another agent.")
-        tool.advance = advance
+        tool.advance, tool.runner = advance, self
         return tool
 
     async def close(self) -> None:

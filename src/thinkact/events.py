@@ -132,10 +132,11 @@ class Claimed(Event, frozen=True, kw_only=True):
 
 
 class Prompted(Event, frozen=True, kw_only=True):
-    """What the model is shown from here on: instructions, and a digest of each tool's schema."""
+    """What the model is shown from here on: instructions, tools' digests, the answer's schema."""
 
     instructions: str = ""
     tools: dict[str, str] = {}
+    output: str = ""
 
 
 class ModelReplied(Event, frozen=True, kw_only=True):

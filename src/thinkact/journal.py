@@ -9,7 +9,8 @@ import hashlib
 import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -19,6 +20,9 @@ from .events import FORMAT, AnyEvent, Delta, RunStarted
 from .secrets import may_hold_secret, redact_all
 from .state import State, apply, next_turn
 from .store import Row, RunInfo, RunQuery, Store
+
+if TYPE_CHECKING:
+    from .run import Run
 
 Listener: TypeAlias = Callable[[AnyEvent | Delta], None]
 Turns: TypeAlias = list[tuple[str, int]]
@@ -42,6 +46,8 @@ class Journal:
         )
         self.listeners: list[Callable[[AnyEvent], None]] = []
         """Each is given every event that this process stores."""
+        self.writers: WeakValueDictionary[str, Run] = WeakValueDictionary()
+        """Where a listener finds the run whose event it is being given."""
         self._conversations: dict[tuple[str, str], tuple[Turns, State]] = {}
 
     def link(self, previous: bytes, body: bytes) -> bytes:

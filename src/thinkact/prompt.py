@@ -22,6 +22,7 @@ class Prompt:
         self.protocol = protocol
         self.instructions = redact(instructions)
         self.output = output
+        self._schema = "" if output is None else redact(msgspec.json.encode(output).decode())
         self._standing = lru_cache(64)(self._write)
 
     def request(self, run: Run, offer: tuple[AnyTool, ...]) -> Request:
@@ -30,8 +31,9 @@ class Prompt:
         day = time.localtime(state.events[0].at)[:3]
         system, tools, digests = self._standing(offer, day)
         last = state.prompted
-        if not last or last.tools != digests or last.instructions != self.instructions:
-            run.record(Prompted(instructions=self.instructions, tools=digests))
+        shown = self.instructions, digests, self._schema
+        if not last or (last.instructions, last.tools, last.output) != shown:
+            run.record(Prompted(instructions=self.instructions, tools=digests, output=self._schema))
         return Request(
             system=system,
             messages=self.protocol.render(state.history, tools),
@@ -49,8 +51,7 @@ class Prompt:
         from datetime import date
 
         parts = [self.protocol.describe(tools), self.instructions]
-        if self.output is not None:
-            schema = msgspec.json.encode(self.output).decode()
+        if schema := self._schema:
             parts.append(f"Your final answer must be only JSON that matches this schema: {schema}")
         parts.append(f"Today is {date(*day):%A, %Y-%m-%d}.")
         return "\n\n".join(filter(None, parts)), tools, {tool.name: tool.digest for tool in tools}

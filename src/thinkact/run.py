@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from collections import deque
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import force_setattr, replace
@@ -65,6 +66,7 @@ class Run:
 
         self._mac = mac
         self._unstored: list[tuple[ev.AnyEvent, Row]] = []
+        self._unheard: deque[ev.AnyEvent] = deque()
         self._storing = asyncio.Lock()
         self._uncharged = NO_USAGE
         self._seconds_charged = state.seconds
@@ -135,8 +137,11 @@ class Run:
                 await self._append(batch, wake)
         if sync:
             await self.journal.store.sync()
-        for event, _ in batch:
+        # One queue keeps the order when a parallel call's flush overtakes one that is syncing.
+        while self._unheard:
+            event = self._unheard.popleft()
             for hear in self.journal.listeners:
+                self.journal.writers[self.id] = self
                 hear(event)
             if self.listener:
                 self.listener(event)
@@ -194,6 +199,7 @@ class Run:
             self._uncharged, self._seconds_charged = NO_USAGE, seconds
         await self.journal.store.append(append)
         del self._unstored[: len(batch)]
+        self._unheard.extend(event for event, _ in batch)
 
     def _info(self, last: Row) -> RunInfo:
         started, ended = self.state.started, self.state.ended

@@ -58,6 +58,8 @@ class State:
     usage: ev.Usage = ev.NO_USAGE
     seconds: float = 0.0
     steps: int = 0
+    calls_made: int = 0
+    """Numbers this run's calls. Keys and child ids use it, so other turns must not count."""
     batch: list[CallState] = field(default_factory=list)
     """The last reply's calls, until all have a result."""
     answer: str | None = None
@@ -130,7 +132,7 @@ def apply(state: State, event: ev.AnyEvent) -> None:
             state.faults = 0 if event.stop else state.faults
             _say(state, event.text)
         case ev.CallRequested():
-            state.calls[event.call.id] = CallState(event.call, len(state.calls), event.user)
+            _add_call(state, event.call, event.user)
         case ev.Asked() if event.call in state.calls:
             call = state.calls[event.call]
             call.edited |= call.asked is not None and call.asked.args != event.args
@@ -222,8 +224,13 @@ def _reply(state: State, event: ev.ModelReplied) -> None:
     _add(state, Message("assistant", text, event.thought, event.calls, (), event.opaque))
     user = state.started.user
     for call in event.calls:
-        state.calls[call.id] = CallState(call, len(state.calls), user)
-        state.batch.append(state.calls[call.id])
+        state.batch.append(_add_call(state, call, user))
+
+
+def _add_call(state: State, call: Call, user: str) -> CallState:
+    added = state.calls[call.id] = CallState(call, state.calls_made, user)
+    state.calls_made += 1
+    return added
 
 
 def _finish_call(state: State, event: ev.CallFinished) -> None:
@@ -296,7 +303,7 @@ def _fork(state: State, event: ev.Forked) -> None:
         for call, seen in zip(asked.calls, answered.observations, strict=True):
             outcome: ev.Outcome = "error" if seen.failed else "ok"
             end = ev.CallFinished(call=call.id, tool=call.tool, output=seen.text, outcome=outcome)
-            state.calls[call.id] = CallState(call, len(state.calls), "", finished=end)
+            _add_call(state, call, "").finished = end
 
 
 def _rewrite(state: State, history: list[Message]) -> None:

@@ -72,8 +72,8 @@ class RunQuery(Struct, kw_only=True):
 class Store(Protocol):
     """Any method may raise JournalError, and may be called from any event loop."""
 
-    def key(self) -> bytes:
-        """The audit key, which is kept outside the database."""
+    def key(self, *, create: bool = True) -> bytes:
+        """The audit key, kept outside the database. Without `create`, it must exist."""
 
     async def append(self, batch: Append) -> None:
         """Store all of it or none. Raises RunTaken if a row's (run, seq) is already there.
@@ -84,8 +84,11 @@ class Store(Protocol):
     async def sync(self) -> None:
         """Return once everything appended so far would survive a power cut."""
 
-    async def read(self, run: str, after: int = -1) -> list[Row]:
+    async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:
         """The run's rows with a seq above `after`, in order."""
+
+    async def ids(self, after: str, limit: int) -> list[str]:
+        """The next ids in the store's own order, of any run that has a row or a summary."""
 
     async def info(self, run: str) -> RunInfo | None: ...
 

@@ -9,12 +9,12 @@ from ..errors import JournalError
 KEY_VARIABLE = "THINKACT_AUDIT_KEY"
 
 
-def audit_key(path: str) -> bytes:
+def audit_key(path: str, *, create: bool = True) -> bytes:
     """The key in the environment, else the one in the file at `path`, which is made if need be."""
     if given := os.environ.get(KEY_VARIABLE):
         return given.strip().encode()
     try:
-        if not os.path.exists(path):
+        if create and not os.path.exists(path):
             _create(path)
         with open(path, "rb") as file:
             return file.read().strip()

@@ -40,7 +40,7 @@ class MemoryStore:
         self._mutex = threading.Lock()
         self._locks = ProcessLocks()
 
-    def key(self) -> bytes:
+    def key(self, *, create: bool = True) -> bytes:
         return self._key
 
     async def append(self, batch: Append) -> None:
@@ -67,9 +67,13 @@ class MemoryStore:
     async def sync(self) -> None:
         pass
 
-    async def read(self, run: str, after: int = -1) -> list[Row]:
+    async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:
         found = self._runs.get(run)
-        return found.rows[after + 1 :] if found else []
+        return found.rows[after + 1 : limit and after + 1 + limit] if found else []
+
+    async def ids(self, after: str, limit: int) -> list[str]:
+        with self._mutex:
+            return sorted(id for id in self._runs if id > after)[:limit]
 
     async def info(self, run: str) -> RunInfo | None:
         found = self._runs.get(run)

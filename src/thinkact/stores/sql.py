@@ -19,6 +19,11 @@ SELECT_RUNS = f"SELECT {', '.join(_COLUMNS)} FROM runs"
 SELECT_INFO = f"{SELECT_RUNS} WHERE id = ?"
 SELECT_ROWS = "SELECT seq, body, mac FROM events WHERE run = ? AND seq > ? ORDER BY seq"
 SELECT_SPENT = 'SELECT tokens, cost, steps, seconds FROM spending WHERE "user" = ? AND day = ?'
+SELECT_IDS = (  # takes (after, limit, after, limit, limit)
+    "SELECT run FROM (SELECT DISTINCT run FROM events WHERE run > ? ORDER BY run LIMIT ?) AS e "
+    "UNION SELECT id FROM (SELECT id FROM runs WHERE id > ? ORDER BY id LIMIT ?) AS r "
+    "ORDER BY 1 LIMIT ?"
+)
 INSERT_ROW = "INSERT INTO events (run, seq, body, mac) VALUES (?, ?, ?, ?)"
 INSERT_INFO = (
     f"INSERT INTO runs ({', '.join(_COLUMNS[:-1])}) VALUES ({', '.join('?' * len(_FIELDS[:-1]))})"

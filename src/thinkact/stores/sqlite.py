@@ -79,8 +79,8 @@ class SqliteStore:
         except OSError as error:
             raise JournalError(f"Cannot create the journal {self.path}: {error.strerror}") from None
 
-    def key(self) -> bytes:
-        return audit_key(self.path + ".key")
+    def key(self, *, create: bool = True) -> bytes:
+        return audit_key(self.path + ".key", create=create)
 
     async def append(self, batch: Append) -> None:
         def write(db: sqlite3.Connection) -> None:
@@ -112,8 +112,13 @@ class SqliteStore:
             self._requests.put(done)
         await done
 
-    async def read(self, run: str, after: int = -1) -> list[Row]:
-        return [*map(Row._make, await self._select(_SELECT_ROWS, (run, after)))]
+    async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:
+        rows = await self._select(f"{_SELECT_ROWS} LIMIT ?", (run, after, limit or -1))
+        return [*map(Row._make, rows)]
+
+    async def ids(self, after: str, limit: int) -> list[str]:
+        rows = await self._select(sql.SELECT_IDS, (after, limit, after, limit, limit))
+        return [id for (id,) in rows]
 
     async def info(self, run: str) -> RunInfo | None:
         rows = await self._select(sql.SELECT_INFO, (run,))
