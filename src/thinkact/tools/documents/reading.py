@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import logging
 import re
 from collections import Counter
@@ -14,6 +12,8 @@ from typing import TypeAlias
 
 import msgspec
 from msgspec import Struct
+
+from ...tables import rows_of, table_in, text_of
 
 from ..html import html_to_text
 
@@ -59,19 +59,12 @@ def _pieces(text: str) -> Iterator[str]:
         yield piece
 
 
-def _text_of(path: Path) -> str:
-    text = path.read_text(encoding="utf-8-sig")
-    if "\0" in text:
-        raise UnicodeError
-    return text
-
-
 def _plain(path: Path) -> Sections:
-    yield "", "", _text_of(path)
+    yield "", "", text_of(path)
 
 
 def _markdown(path: Path) -> Sections:
-    return _sections(_text_of(path))
+    return _sections(text_of(path))
 
 
 def _sections(markdown: str, title: str = "") -> Sections:
@@ -121,14 +114,12 @@ def _pdf(path: Path) -> Sections:
 
 def _table(path: Path) -> Sections:
     """One passage a row. The header is the first row as wide as the data; above it is the title."""
-    text = _text_of(path)
-    hint = re.match(r"sep=(.)\n", text)
-    text = text[hint.end() :] if hint else text
-    separator = hint[1] if hint else max("\t;,|", key=lambda mark: _table_shape(text, mark))
+    text, marks = table_in(text_of(path))
+    separator = max(marks, key=lambda mark: _table_shape(text, mark))
     width = _table_shape(text, separator)[1]
     title, rows = "", 0
     names: list[str] = []
-    for line, cells in _rows(text, separator):
+    for line, cells in rows_of(text, separator):
         if names:
             rows += 1
             pairs = zip_longest(names, cells, fillvalue="")
@@ -142,16 +133,9 @@ def _table(path: Path) -> Sections:
         yield "", "", text
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
-
-
 def _table_shape(text: str, separator: str) -> tuple[int, int]:
     """How many of the first rows this separator splits alike, and how many cells they fill."""
-    rows = [cells for _, cells in islice(_rows(text[:100_000], separator), 100) if len(cells) > 1]
+    rows = [cells for _, cells in islice(rows_of(text[:100_000], separator), 100) if len(cells) > 1]
     alike = max(Counter(map(len, rows)).values(), default=0)
     filled = sorted(sum(map(bool, cells)) for cells in rows) or [1]
     return alike, filled[len(filled) // 2]
@@ -163,7 +147,7 @@ class _Record(Struct):
 
 
 def _json_lines(path: Path) -> Sections:
-    for number, line in enumerate(_text_of(path).split("\n"), 1):
+    for number, line in enumerate(text_of(path).split("\n"), 1):
         if line.strip():
             try:
                 record = msgspec.json.decode(line, type=_Record)
