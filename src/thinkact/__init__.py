@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .agent import Agent as Agent
     from .errors import ModelError as ModelError
+    from .errors import NodeError as NodeError
     from .errors import OutcomeUnknown as OutcomeUnknown
     from .errors import ThinkactError as ThinkactError
     from .errors import ToolError as ToolError
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from .events import ThoughtDelta as ThoughtDelta
     from .events import Usage as Usage
     from .gate import Gate as Gate
+    from .graph import END as END
+    from .graph import Graph as Graph
+    from .graph import NodeContext as NodeContext
     from .journal import Journal as Journal
     from .limits import Budget as Budget
     from .limits import Limits as Limits
@@ -34,9 +38,10 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "agent": "Agent",
-    "errors": "ModelError OutcomeUnknown ThinkactError ToolError UsageError",
+    "errors": "ModelError NodeError OutcomeUnknown ThinkactError ToolError UsageError",
     "events": "Discard TextDelta ThoughtDelta Usage",
     "gate": "Gate",
+    "graph": "END Graph NodeContext",
     "journal": "Journal",
     "limits": "Budget Limits",
     "model": "Model Reply Request",

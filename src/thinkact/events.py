@@ -239,23 +239,34 @@ class Compacted(Event, frozen=True, kw_only=True):
 
 
 class Changes(Struct, frozen=True, omit_defaults=True):
-    """A change to a graph's state. A list, text or mapping that grew stores only its growth."""
+    """A change to a graph's state. A list, text or mapping that grew stores only its growth.
+
+    `offer` holds what a node gave for a reducer, or one item's result. It changes nothing itself.
+    """
 
     set: Json = {}
     grow: Json = {}
+    within: dict[str, Changes] = {}
+    drop: tuple[str, ...] = ()
+    offer: Json = {}
 
 
 class NodeFinished(Event, frozen=True, kw_only=True):
-    """`update` is kept only while parallel tasks are open; `Routed` holds the merged result."""
+    """A node, or one item of a mapped node, is done. `usage` and `untrusted` are a child run's."""
 
     task: str
     node: str
     seconds: float
     update: Changes | None = None
+    usage: Usage = NO_USAGE
+    untrusted: bool = False
 
 
 class Routed(Event, frozen=True, kw_only=True):
-    """A graph's state changed, `nodes` run next, and `held` wait for other branches to join."""
+    """A graph's `nodes` run next, and `held` wait for other branches to join.
+
+    `changes` merges the updates since the last routing. Without it, the only update applies.
+    """
 
     nodes: tuple[str, ...]
     held: tuple[str, ...] = ()

@@ -77,4 +77,6 @@ def usage_of(events: list[ev.AnyEvent]) -> ev.Usage:
             if usage.cost is None and usage.tokens and not isinstance(event, ev.CallFinished):
                 usage = replace(usage, cost=price(model, usage, event.at))
             total += usage
+        elif isinstance(event, ev.NodeFinished):
+            total += event.usage
     return replace(last.usage, cost=total.cost) if isinstance(last, ev.RunEnded) else total

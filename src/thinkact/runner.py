@@ -209,7 +209,9 @@ class Runner(ABC, Generic[Input, Output]):
         if not run.state.events:
             above = parent.state.started
             self._start(run, input, user=above.user, roles=above.roles, parent=parent.id)
-        elif run.state.status == "running" or any(ask.id in decided for ask in run.state.pending):
+        elif run.state.status in ("running", "failed") or any(
+            ask.id in decided for ask in run.state.pending
+        ):
             await run.claim()
         else:
             return run

@@ -144,6 +144,9 @@ def apply(state: State, event: ev.AnyEvent) -> None:
             state.idle_claims += 1
         case ev.NodeFinished():
             state.idle_claims = 0
+            state.untrusted |= event.untrusted
+            if event.usage is not ev.NO_USAGE:
+                state.usage += event.usage
         case ev.Compacted():
             _compact(state, event)
         case ev.Forked():
