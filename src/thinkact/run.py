@@ -27,7 +27,7 @@ E = TypeVar("E", bound=ev.AnyEvent)
 DEFAULT_POLICY = Policy()
 DEFAULT_LIMITS = Limits()
 SUMMARY_CHARACTERS = 2_000
-_CHANGES_STATUS = (ev.RunStarted, ev.Claimed, ev.Decided, ev.RunEnded)
+CHANGES_STATUS = (ev.RunStarted, ev.Claimed, ev.Decided, ev.RunEnded)
 
 
 class Run:
@@ -189,7 +189,7 @@ class Run:
 
     async def _append(self, batch: list[tuple[ev.AnyEvent, Row]], wake: bool) -> None:
         append = Append(self.id, [row for _, row in batch], wake=wake)
-        if any(type(event) in _CHANGES_STATUS for event, _ in batch):
+        if any(type(event) in CHANGES_STATUS for event, _ in batch):
             append.info = self._info(batch[-1][1])
         charge, seconds = self._uncharged, self.state.seconds
         # Only a daily budget needs the account kept up step by step.
@@ -202,23 +202,31 @@ class Run:
         self._unheard.extend(event for event, _ in batch)
 
     def _info(self, last: Row) -> RunInfo:
-        started, ended = self.state.started, self.state.ended
-        return RunInfo(
-            id=self.id,
-            status=self.state.status,
-            kind=started.kind,
-            user=started.user,
-            conversation=started.conversation,
-            parent=started.parent,
-            model=started.model,
-            question=_summary(started.question),
-            answer=_summary(ended.answer) if ended else "",
-            started=started.at,
-            updated=self.state.events[-1].at,
-            usage=ended.usage if ended else self.state.usage,
-            seq=last.seq,
-            seal=self.journal.seal(last),
-        )
+        state = self.state
+        usage = state.ended.usage if state.ended else state.usage
+        seal = self.journal.seal(last)
+        return summary_of(state.started, state.ended, state.events[last.seq], usage, seal)
+
+
+def summary_of(
+    started: ev.RunStarted, ended: ev.RunEnded | None, last: ev.AnyEvent, usage: Usage, seal: bytes
+) -> RunInfo:
+    return RunInfo(
+        id=started.run,
+        status=ended.status if ended else "running",
+        kind=started.kind,
+        user=started.user,
+        conversation=started.conversation,
+        parent=started.parent,
+        model=started.model,
+        question=_summary(started.question),
+        answer=_summary(ended.answer) if ended else "",
+        started=started.at,
+        updated=last.at,
+        usage=usage,
+        seq=last.seq,
+        seal=seal,
+    )
 
 
 def new_id() -> str:
