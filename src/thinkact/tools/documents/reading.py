@@ -14,7 +14,6 @@ import msgspec
 from msgspec import Struct
 
 from ...tables import rows_of, table_in, text_of
-
 from ..html import html_to_text
 
 PASSAGE_LENGTH = 1200
