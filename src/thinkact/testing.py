@@ -1,15 +1,20 @@
-"""For testing agents: a model that follows a script."""
+"""For testing agents: a model that follows a script, and recorded runs as regression tests."""
 
 from __future__ import annotations
 
 import inspect
+import os
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import ModelError
 from .events import TextDelta, Usage
 from .model import Emit, Model, ProtocolName, RawCall, Reply, Request
+from .threads import block_on
+
+if TYPE_CHECKING:
+    from .agent import Agent
 
 Line: TypeAlias = "str | RawCall | list[RawCall] | Reply | Exception | Callable[[Request], Any]"
 
@@ -17,6 +22,17 @@ Line: TypeAlias = "str | RawCall | list[RawCall] | Reply | Exception | Callable[
 def call(tool: str, /, **args: Any) -> RawCall:
     """A line of a script that calls a tool. A list of them calls several at once."""
     return RawCall(tool, args)
+
+
+def assert_replays(
+    agent: Agent[Any], path: str | os.PathLike[str], *, ignore_prompt: bool = False
+) -> None:
+    """Fail at the first step where `agent` departs from the run that was exported to `path`."""
+    from .replay import Recording, replay
+
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    if difference := block_on(replay(agent, Recording.load(path), ignore_prompt=ignore_prompt)):
+        raise AssertionError(str(difference))
 
 
 class ScriptedModel(Model):

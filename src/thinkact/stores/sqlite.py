@@ -142,14 +142,26 @@ class SqliteStore:
 
     async def delete(self, runs: list[str]) -> None:
         def erase(db: sqlite3.Connection) -> None:
-            db.execute("PRAGMA secure_delete = ON")
             db.execute("BEGIN IMMEDIATE")
             db.executemany("DELETE FROM events WHERE run = ?", zip(runs))
             db.executemany("DELETE FROM runs WHERE id = ?", zip(runs))
             db.execute("COMMIT")
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old copies of the pages
+
+        def scrub() -> None:
+            # Even under `secure_delete`, pages keep stale copies of rows that were once moved.
+            with closing(sqlite3.connect(self.path, LOCKED_SECONDS, isolation_level=None)) as db:
+                db.execute("VACUUM")
+                if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    raise sqlite3.OperationalError("another program is reading it")
 
         await self._use(erase)
+        try:
+            await in_thread(scrub)
+        except sqlite3.Error as error:
+            raise JournalError(
+                f"The runs are deleted, but {self.path} may hold their bytes until the next "
+                f"deletion: {error}"
+            ) from None
 
     def lock(self, name: str) -> AbstractAsyncContextManager[None]:
         return file_locks(self.path + ".lock").hold(name)
