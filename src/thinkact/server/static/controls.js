@@ -1,0 +1,64 @@
+// The small parts that several views share.
+
+import { fill, h, icon } from "./dom.js";
+import { sentence } from "./format.js";
+
+export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
+export const conversationLink = (id) => `#/conversations/${encodeURIComponent(id)}`;
+
+export const badge = (status) => h(`span.badge.${status}`, sentence(status));
+export const loading = (text = "Loading…") => h("p.loading", icon("running"), text);
+export const field = (label, control) => h("label.field", h("span.label", label), control);
+export const notice = (tone, ...text) => h(`.notice.${tone}`, icon("alert"), h("div", text));
+export const empty = (picture, title, text, action) =>
+  h(".empty", icon(picture), h("h2", title), h("p", text), action);
+export const button = (kind, onclick, ...label) =>
+  h(`button.${kind}`, { type: "button", onclick }, label);
+
+/** Says something to a screen reader. */
+export const announce = (text) => fill(document.getElementById("announcer"), text);
+
+/** Runs `work` with the buttons in `area` disabled, and shows there what went wrong. */
+export async function attempt(area, work) {
+  const buttons = [...area.querySelectorAll("button:enabled")];
+  area.querySelector(":scope > [role=alert]")?.remove();
+  for (const each of buttons) each.disabled = true;
+  try {
+    await work();
+  } catch (error) {
+    area.append(h("div", { role: "alert" }, notice("error", error.message)));
+  } finally {
+    for (const each of buttons) each.disabled = false;
+  }
+}
+
+export function form(selector, submit, ...children) {
+  const node = h(`form.${selector}`, children);
+  node.addEventListener("submit", (event) => {
+    event.preventDefault();
+    attempt(node, submit);
+  });
+  return node;
+}
+
+/** Opens a modal form, which closes once `submit` has succeeded. */
+export function dialog(title, submit, ...children) {
+  const node = h("dialog.card", { "aria-label": title, onclose: () => node.remove() });
+  const finish = async () => {
+    await submit();
+    node.close();
+  };
+  document.body.append(fill(node, form("stack", finish, h("h2", title), children)));
+  node.showModal();
+  return node;
+}
+
+/** A `details` whose body is made only while it is open. `redraw` refreshes an open one. */
+export function disclosure(selector, body) {
+  const summary = h("summary");
+  const node = h(`details.${selector}`, { ontoggle: redraw }, summary);
+  function redraw() {
+    fill(node, summary, node.open && h(".stack", body()));
+  }
+  return { node, summary, redraw };
+}

@@ -1,0 +1,24 @@
+// The dialog that branches a new conversation from a step of a run.
+
+import { act, newId, runPath } from "./api.js";
+import { button, conversationLink, dialog, field } from "./controls.js";
+import { h } from "./dom.js";
+
+/** Keeps the first `at` steps. After an answer there is nothing to go on with but a question. */
+export function fork(run, at, isAnswer = false) {
+  const placeholder = isAnswer ? "" : "Optional. Leave it empty to go on as before.";
+  const input = h("textarea", { placeholder, required: isAnswer });
+  async function submit() {
+    const conversation = newId();
+    await act(runPath(run, "/fork"), { at, conversation, question: input.value.trim() || undefined });
+    location.hash = conversationLink(conversation);
+  }
+  const kept = at ? `goes on from what this one had seen by the end of step ${at}` : "starts afresh";
+  const node = dialog(
+    at ? `Fork after step ${at}` : "Fork from the start",
+    submit,
+    h("p.muted", `A new run ${kept}. No approval carries over.`),
+    field(at ? "What to ask next" : "Another question", input),
+    h(".actions", button("button.quiet", () => node.close(), "Cancel"), h("button.button.primary", "Fork")),
+  );
+}

@@ -1,0 +1,124 @@
+// What a run's events add up to, for display. It touches neither the network nor the document.
+
+export class Trace {
+  /** Steps, calls that code made, a graph's nodes and notes, in order: `{event, step, calls}`. */
+  entries = [];
+  calls = new Map();
+  decisions = new Map();
+  /** A graph's route: the nodes of each round. */
+  route = [];
+  /** `{from, to}` for each time that the run was at rest and then went on. */
+  pauses = [];
+  usage = { input_tokens: 0, output_tokens: 0, cached_tokens: 0, cost: 0 };
+  steps = 0;
+  seq = -1;
+  at = 0;
+  started = null;
+  ended = null;
+  /** The reply that is arriving. */
+  draft = { text: "", thought: "" };
+  #asks = [];
+
+  constructor(id) {
+    this.id = id;
+  }
+
+  get status() {
+    return this.ended?.status ?? "running";
+  }
+
+  get pending() {
+    return this.#asks.filter((ask) => !this.decisions.has(askId(ask)));
+  }
+
+  /** Time spent running, without the waits for a person. */
+  get seconds() {
+    const rested = this.pauses.reduce((sum, { from, to }) => sum + to - from, 0);
+    return this.at - this.started.at - rested;
+  }
+
+  get question() {
+    return this.started.question || this.started.name || this.started.kind;
+  }
+
+  apply(event) {
+    if (event.type === "TextDelta") this.draft.text += event.text;
+    else if (event.type === "ThoughtDelta") this.draft.thought += event.text;
+    else if (event.type === "Discard") this.draft.text = "";
+    else if (event.seq > this.seq) this.#record(event);
+  }
+
+  #record(event) {
+    if (this.ended) this.pauses.push({ from: this.ended.at, to: event.at });
+    [this.seq, this.at, this.ended] = [event.seq, event.at, null];
+    if (event.usage && event.type !== "RunEnded") this.#spend(event.usage);
+    switch (event.type) {
+      case "RunStarted":
+        this.started = event;
+        break;
+      case "ModelReplied":
+        this.draft = { text: event.task ? "" : (event.answer ?? ""), thought: "" };
+        this.#add(event, event.calls, event.task ? 0 : ++this.steps);
+        break;
+      case "CallRequested":
+        this.#add(event, [event.call]);
+        break;
+      case "CallStarted":
+        this.#update(event, { started: event, asked: null });
+        break;
+      case "CallFinished":
+        this.#update(event, { finished: event, asked: null });
+        break;
+      case "Asked":
+        this.#update(event, { asked: event });
+        break;
+      case "Decided":
+        this.decisions.set(event.ask, event);
+        this.#add(event);
+        break;
+      case "Routed":
+        if (event.nodes.length) this.route.push(event.nodes);
+        break;
+      case "RunEnded":
+        [this.ended, this.#asks] = [event, event.pending ?? []];
+        this.draft = { text: "", thought: "" };
+        break;
+      case "Noted":
+        this.draft.text = "";
+        this.#add(event);
+        break;
+      case "Forked":
+      case "Compacted":
+      case "NodeFinished":
+        this.#add(event);
+    }
+  }
+
+  #add(event, requested = [], step = 0) {
+    const calls = requested.map((call) => ({ ...call, at: event.at, seq: event.seq }));
+    for (const call of calls) this.calls.set(call.id, call);
+    this.entries.push({ event, step, calls });
+  }
+
+  #update(event, change) {
+    Object.assign(this.calls.get(event.call) ?? {}, change, { seq: event.seq });
+  }
+
+  #spend({ cost = 0, ...counts }) {
+    const total = this.usage;
+    total.cost = cost === null || total.cost === null ? null : total.cost + cost;
+    for (const name of ["input_tokens", "output_tokens", "cached_tokens"]) {
+      total[name] += counts[name] ?? 0;
+    }
+  }
+}
+
+export const askId = (ask) => `${ask.run}-${ask.seq}`;
+
+/** An outcome, or `waiting`, `running` or `queued`. */
+export function callState(call, trace) {
+  if (call.finished) return call.finished.outcome ?? "ok";
+  if (call.asked || (call.started && trace.status === "waiting")) return "waiting";
+  if (trace.ended && call.started) return "unknown";
+  return call.started ? "running" : "queued";
+}

@@ -1,0 +1,98 @@
+// Keeps a run and its child runs up to date, through dropped connections and restarts.
+
+import { act, events, get, runPath, server } from "./api.js";
+import { Trace } from "./trace.js";
+
+const sleep = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
+
+export class Watch {
+  traces = new Map();
+  evidence = [];
+  /** Why the run cannot be followed just now, or "". */
+  trouble = "";
+  onchange = () => {};
+  #signal;
+  #following = false;
+  #lastId;
+
+  /** It stops listening when `signal` aborts. */
+  constructor(id, signal) {
+    this.root = this.#trace(id);
+    this.#signal = signal;
+  }
+
+  get open() {
+    return ["running", "waiting"].includes(this.root.status);
+  }
+
+  async load() {
+    const run = await get(runPath(this.root.id), this.#signal);
+    for (const member of [run, ...run.children]) {
+      for (const event of member.events) this.#trace(member.id).apply(event);
+    }
+    this.evidence = run.evidence ?? [];
+    this.onchange();
+    return this;
+  }
+
+  /** Cancels or resumes the run, and follows what comes of it. */
+  async act(action) {
+    const { seq } = this.root;
+    await act(runPath(this.root.id, `/${action}`));
+    this.follow(action === "resume" ? seq : -1);
+  }
+
+  /** Listens until the run has ended, with an event later than `past`. */
+  async follow(past = -1) {
+    const due = () => !this.#signal.aborted && (this.open || this.root.seq <= past);
+    if (this.#following || !due()) return;
+    this.#following = true;
+    for (let failures = 0; due(); ) {
+      try {
+        if (!document.hidden) await this.#listen();
+        failures = 0;
+      } catch (error) {
+        if (error.name !== "AbortError") {
+          const lasting = [401, 403, 404].includes(error.status);
+          this.trouble = lasting ? error.message : "The connection was lost. Trying again…";
+          this.onchange();
+          if (lasting) break;
+          failures += 1;
+        }
+      }
+      if (due()) await sleep(Math.min(5, 0.3 * 2 ** failures));
+    }
+    this.#following = false;
+    // Only the evidence is new in this, and the answer stands without it.
+    if (this.root.ended?.answer) await this.load().catch(() => {});
+  }
+
+  async #listen() {
+    // A browser allows six connections to a server, so tabs out of sight give theirs up.
+    const connection = new AbortController();
+    const signal = AbortSignal.any([this.#signal, connection.signal]);
+    document.addEventListener("visibilitychange", () => connection.abort(), { signal });
+    const connected = () => {
+      [this.trouble, this.root.draft] = ["", { text: "", thought: "" }];
+      this.onchange();
+    };
+    try {
+      const stream = events(this.root.id, this.#lastId, signal, connected);
+      for await (const { id, event } of stream) {
+        this.#lastId = id ?? this.#lastId;
+        this.#trace(event.run ?? this.root.id).apply(event);
+        if (event.type === "RunEnded" && event.run === this.root.id) {
+          server.dispatchEvent(new Event("changed"));
+        }
+        this.onchange();
+      }
+    } finally {
+      connection.abort();
+    }
+  }
+
+  #trace(id) {
+    if (!this.traces.has(id)) this.traces.set(id, new Trace(id));
+    return this.traces.get(id);
+  }
+}
