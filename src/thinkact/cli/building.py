@@ -70,7 +70,7 @@ async def rebuild_runner(journal: Journal, run_id: str, overrides: Json) -> Runn
     started = state.started
     here = Path.cwd()
     changes = {name: value for name, value in overrides.items() if value is not None}
-    given = _with_absolute_paths(AgentOptions(**changes), here)
+    given = with_absolute_paths(AgentOptions(**changes), here)
     changes = {name: getattr(given, name) for name in changes}
     if started.launch is not None:
         try:
@@ -102,7 +102,7 @@ def why_this_model(options: AgentOptions) -> str:
 def _resolved(given: AgentOptions, config: Config) -> AgentOptions:
     """What is stored with a run: all that decides its tools, the same from any folder."""
     folder = Path(given.folder or os.getcwd())
-    given = _with_absolute_paths(given, folder)
+    given = with_absolute_paths(given, folder)
     default = folder / FILE_NAME
     file = given.config or (str(default) if default.exists() else None)
     options = AgentOptions(agent=given.agent, config=file, folder=str(folder))
@@ -128,7 +128,8 @@ def _resolved(given: AgentOptions, config: Config) -> AgentOptions:
     )
 
 
-def _with_absolute_paths(options: AgentOptions, folder: Path) -> AgentOptions:
+def with_absolute_paths(options: AgentOptions, within: str | Path) -> AgentOptions:
+    folder = Path(within)
     return replace(
         options,
         model=options.model and absolute_model(options.model, folder),

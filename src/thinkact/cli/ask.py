@@ -1,0 +1,97 @@
+"""`ask` and `chat`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from ..agent import QUESTION_CHARACTERS, Agent
+from ..errors import JournalError, ThinkactError, UsageError
+from ..run import new_id
+from . import FAILED, WAITING, report
+from .asks import read_line, value_of
+from .building import why_this_model
+from .options import AgentOptions, agent_options, build
+from .session import Session
+
+
+@click.command()
+@click.argument("question", nargs=-1, required=True)
+@agent_options
+def ask(question: tuple[str, ...], options: AgentOptions) -> None:
+    """Answer QUESTION, or with - the question on standard input.
+
+    The answer goes to standard output, and the trace to standard error.
+    """
+    text = " ".join(question)
+    if text == "-":
+        with click.open_file("-", encoding="utf-8-sig", errors="replace") as stream:
+            text = stream.read(QUESTION_CHARACTERS + 1).strip()
+    with session_for(options) as session:
+        sys.exit(_turn(session, text, options.user, options.conversation))
+
+
+@click.command()
+@agent_options
+def chat(options: AgentOptions) -> None:
+    """Hold a conversation, one question a line. End it with Ctrl-D or `exit`.
+
+    Ctrl-C cancels the present question. With --conversation, a later chat goes on from this one.
+    """
+    conversation = options.conversation or f"chat-{new_id()[:8]}"
+    at_terminal, worst = sys.stdin.isatty(), 0
+    with session_for(options) as session:
+        while (question := _next_question(at_terminal)) is not None:
+            try:
+                code = _turn(session, question, options.user, conversation)
+            except KeyboardInterrupt:
+                if not at_terminal:
+                    raise
+                continue
+            except ThinkactError as error:
+                if isinstance(error, JournalError) or not error.run:
+                    raise
+                report(error)
+                code = FAILED
+            if code == WAITING:  # another question would leave this run behind
+                sys.exit(WAITING)
+            worst = max(worst, code)
+        if session.trace.run:
+            session.screen.write("To go on", f"add --conversation {conversation}", "dim")
+    sys.exit(0 if at_terminal else worst)
+
+
+def session_for(options: AgentOptions) -> Session:
+    return Session.starting(build(options), options, why_this_model(options))
+
+
+def _turn(session: Session, question: str, user: str, conversation: str | None) -> int:
+    runner = session.runner
+    if not question.strip():
+        raise UsageError("The question is empty.")
+    given: Any = question
+    if not isinstance(runner, Agent):
+        given = state if isinstance(state := value_of(question), dict) else {"question": question}
+    result = session.advance(
+        lambda listener: runner.run(given, user=user, conversation=conversation, listener=listener)
+    )
+    return session.conclude(session.settle(result))
+
+
+def _next_question(at_terminal: bool) -> str | None:
+    line = ""
+    try:
+        while not line:
+            if at_terminal and sys.stdout.isatty():
+                with suppress(ImportError):
+                    import readline  # noqa: F401 (importing it gives `input` editing and history)
+                line = input("> ").strip()
+            else:
+                line = read_line("> " * at_terminal).lstrip("\ufeff")
+    except EOFError:
+        click.echo("\n" * at_terminal, nl=False, err=True)
+        return None
+    return None if line.lower() in ("exit", "quit", "/exit", "/quit") else line

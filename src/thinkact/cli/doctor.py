@@ -1,0 +1,87 @@
+"""`doctor`: which model would be used and why, and whether it can call a tool."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.util import find_spec
+
+import click
+
+from ..agent import Agent
+from ..errors import UsageError
+from ..limits import Limits
+from ..result import Result
+from ..secrets import redact
+from ..threads import block_on
+from . import FAILED
+from .building import why_this_model
+from .options import AgentOptions, agent_options_without, build, journal_location
+from .screen import screen_on
+from .session import Session
+from .text import count, print_json
+
+QUESTION, PRODUCT = "What is 7919 * 6271?", str(7919 * 6271)
+_EXTRAS = {"mcp": "mcp", "otel": "opentelemetry", "postgres": "psycopg"}
+
+
+@click.command()
+@agent_options_without("instructions", "conversation", "user")
+def doctor(options: AgentOptions) -> None:
+    """Say which model would be used and why, check the settings, and try one tool call.
+
+    The trial offers only the calculator, and is not recorded.
+    """
+    screen, facts = screen_on(sys.stdout), {}
+
+    def say(label: str, text: str, colour: str = "") -> None:
+        facts[label.lower()] = text = redact(text)
+        if not options.json:
+            screen.write(label, text, colour)
+
+    agent = build(options)
+    if not isinstance(agent, Agent):
+        raise UsageError("A graph has no one model to try. Use --model.")
+    with Session.starting(agent, options):
+        protocol = agent.prompt.protocol.name
+        say("Model", agent.model.name)
+        say("Why", why_this_model(options))
+        say("Protocol", protocol)
+        say("Price", "known" if agent.model.has_price() else "unknown")
+        files = [os.path.abspath(".env"), (agent.launch or {}).get("config", "")]
+        say("Settings", ", ".join(filter(os.path.isfile, files)) or "no .env or thinkact.toml")
+        block_on(agent.journal.runs(limit=1))
+        path = getattr(agent.journal.store, "path", None)
+        say("Journal", path or journal_location(options.journal, options.config))
+        say("Extras", ", ".join(x for x, module in _EXTRAS.items() if find_spec(module)) or "none")
+        say("Tools", ", ".join(block_on(agent.toolbox.all())) or "none")
+        trial = Agent(
+            agent.model,
+            tools=["calculate"],
+            instructions="Use the calculate tool for any sum.",
+            protocol=protocol,
+            limits=Limits(steps=3),
+            journal=":memory:",
+        )
+        trial.priced = True
+        with Session(trial, json=options.json) as session:
+            session.trace.quiet = True
+            result = session.advance(lambda listener: trial.run(QUESTION, listener=listener))
+    problem = _problem(result, protocol)
+    took = f"{result.usage.seconds:.1f} s, {count(result.usage.tokens, 'token')}"
+    say("Tool call", problem or f"works ({took})", "red" if problem else "green")
+    if options.json:
+        print_json({"ok": not problem} | {k.replace(" ", "_"): v for k, v in facts.items()})
+    sys.exit(FAILED if problem else 0)
+
+
+def _problem(result: Result[None], protocol: str) -> str:
+    ends = [call.finished for call in result.calls if call.finished]
+    advice = f"Try --protocol {'json' if protocol == 'text' else 'text'}, or another model."
+    if not ends:
+        return f"failed: the model called no tool. {advice}"
+    if all(end.outcome != "ok" for end in ends):
+        return f"failed: {ends[-1].output} {advice}"
+    if PRODUCT not in "".join(filter(str.isdigit, result.answer)):
+        return f"failed: the model called the tool, but its answer lacks the result. {advice}"
+    return ""

@@ -1,0 +1,33 @@
+"""A run as the object that `--json` prints."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ..events import Json
+from ..store import RunInfo
+
+
+def summary(info: RunInfo) -> Json:
+    fields = asdict(info) | {"usage": asdict(info.usage)}
+    return {name: value for name, value in fields.items() if name not in ("seal", "seq", "number")}
+
+
+def as_json(result: Any, info: RunInfo) -> Json:
+    """`result` is an agent's, a gate's or a graph's."""
+    told = {"id": result.id, "status": result.status, "answer": result.answer}
+    told |= {name: getattr(info, name) for name in ("model", "user", "conversation")}
+    told["usage"] = asdict(info.usage)
+    told["pending"] = [
+        {
+            name: getattr(asked, name)
+            for name in ("id", "kind", "tool", "args", "reason", "approver")
+        }
+        for asked in result.pending
+    ]
+    for name in ("reason", "output", "state", "evidence"):
+        if (value := getattr(result, name, None)) is not None:
+            told[name] = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
+    return told

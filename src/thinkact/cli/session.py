@@ -1,0 +1,161 @@
+"""One command's time with a runner: the live trace, the prompts, and what is printed at the end.
+
+Runs advance on the background loop. The main thread waits or prompts, so Ctrl-C always reaches it.
+"""
+
+from __future__ import annotations
+
+import getpass
+import os
+import shlex
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import redirect_stdout, suppress
+from typing import Any, Self, TypeAlias
+
+import click
+
+from ..agent import Agent
+from ..errors import NotAllowed, ThinkactError
+from ..events import Asked, Json
+from ..journal import Listener
+from ..runner import DEFAULT_USER, DecisionOptions, Runner
+from ..secrets import redact
+from ..threads import block_on
+from . import FAILED, WAITING, asks
+from .options import AgentOptions, journal_location
+from .outcome import as_json
+from .screen import Terminal, screen_on
+from .text import print_json, visible
+from .trace import Trace
+
+Work: TypeAlias = Callable[[Listener], Coroutine[Any, Any, Any]]
+
+
+class Session:
+    """`by` is who decides. `given` holds the options that later commands will need again."""
+
+    def __init__(
+        self,
+        runner: Runner[Any, Any],
+        *,
+        json: bool,
+        by: str | None = None,
+        why: str = "",
+        given: dict[str, str | None] | None = None,
+    ) -> None:
+        self.runner, self.json, self.by = runner, json, by or login_name()
+        self.screen = screen_on(sys.stderr)
+        self.trace = Trace(self.screen, why=why)
+        self._given = given or {}
+
+    @classmethod
+    def starting(cls, runner: Runner[Any, Any], options: AgentOptions, why: str = "") -> Self:
+        """For a command that starts runs."""
+        by = None if options.user == DEFAULT_USER else options.user
+        return cls(runner, json=options.json, by=by, why=why, given={"journal": options.journal})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        block_on(self.runner.close())
+
+    def advance(self, work: Work) -> Any:
+        """Do `work` with the trace as its listener, and return its result."""
+        self._fetch_model()
+        try:
+            # What a tool prints is not the answer.
+            with redirect_stdout(sys.stderr), self.screen.working():
+                return block_on(work(self.trace))
+        except ThinkactError as error:
+            if self.json and error.run:
+                failure = {"id": error.run, "status": "failed", "answer": ""}
+                print_json(failure | {"reason": redact(str(error))})
+            raise
+
+    def settle(self, result: Any) -> Any:
+        """On a terminal, put the run's asks to the person until it ends or they leave it."""
+        while result.status == "waiting" and not self.json and _at_terminal():
+            asked = result.pending[0]
+            schema = self.schema_of(asked)
+            try:
+                choice = asks.prompt(self.screen, asked, schema)
+            except KeyboardInterrupt:
+                block_on(self.runner.cancel(result.id, self.by))
+                raise
+            if choice.verdict == "later":
+                break
+            try:
+                result = self.decide(result.id, asked, choice)
+            except NotAllowed as refusal:
+                if refusal.run:  # the decision stood, and it was the call that was refused
+                    raise
+                self.screen.write("Refused", str(refusal), "red")
+                break
+        return result
+
+    def decide(self, run: str, asked: Asked, choice: asks.Choice) -> Any:
+        def work(listener: Listener) -> Coroutine[Any, Any, Any]:
+            options = DecisionOptions(by=self.by, ask=asked.id, listener=listener)
+            if choice.verdict == "approve":
+                return self.runner.approve(run, args=choice.args, **options)
+            if choice.verdict == "deny":
+                return self.runner.deny(run, choice.reason, **options)
+            return self.runner.supply(run, choice.value, **options)
+
+        return self.advance(work)
+
+    def schema_of(self, asked: Asked) -> Json:
+        """The tool's schema or, for a child run's tool, what the present arguments show of it."""
+        toolbox = getattr(self.runner, "toolbox", None)
+        if toolbox and (tool := block_on(toolbox.all()).get(asked.tool)):
+            return dict(tool.schema)
+        kinds = {name: isinstance(value, str) for name, value in asked.args.items()}
+        return {"properties": {name: {"type": "string"} if kinds[name] else {} for name in kinds}}
+
+    def conclude(self, result: Any) -> int:
+        """Print the answer, or how to go on, and return the exit code."""
+        if self.json:
+            print_json(as_json(result, block_on(self.runner.journal.info(result.id))))
+        elif result.status in ("answered", "stopped"):
+            apart = sys.stdout.isatty() and sys.stderr.isatty()
+            click.echo("\n" * apart, nl=False, err=True)
+            click.echo(visible(result.answer))
+            click.echo("\n" * apart, nl=False, err=True)
+            if isinstance(self.runner, Agent):
+                self.trace.evidence(getattr(result, "evidence", ()))
+        for asked in result.pending if result.status == "waiting" else ():
+            asks.describe(self.screen, asked)
+            click.echo(visible(asks.commands_for(asked, result.id, self._repeated())), err=True)
+        return {"answered": 0, "waiting": WAITING}.get(result.status, FAILED)
+
+    def _repeated(self) -> str:
+        given = {name: value for name, value in self._given.items() if value}
+        store = self.runner.journal.store
+        if "journal" not in given and (path := getattr(store, "path", None)):
+            with suppress(ThinkactError):
+                if path != os.path.realpath(os.path.expanduser(journal_location())):
+                    given["journal"] = path
+        return "".join(f" --{name} {shlex.quote(redact(value))}" for name, value in given.items())
+
+    def _fetch_model(self) -> None:
+        """Download the embedded model now, as its progress bar cannot share the spinner's line."""
+        if isinstance(self.screen, Terminal) and isinstance(self.runner, Agent):
+            kind, _, source = self.runner.model.name.partition(":")
+            if kind == "local":
+                from ..models.local import DEFAULT, LocalModel, gguf_path
+
+                if isinstance(self.runner.model, LocalModel):
+                    gguf_path(source or DEFAULT)
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return "local"
+
+
+def _at_terminal() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()

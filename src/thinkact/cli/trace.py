@@ -1,0 +1,165 @@
+"""A run's events as lines for a person, the same whether they are live or recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from .. import events as ev
+from .screen import Screen
+from .text import count, exact, money, one_line
+
+if TYPE_CHECKING:
+    from ..evidence import Evidence
+
+SHORT_CHARACTERS = 400
+SHORT_LINES = 6
+CLAIMS_LISTED = 12
+
+_FAILURES = {"error": "failed", "denied": "denied", "unknown": "outcome unknown"}
+_ENDINGS = {"answered": "green", "waiting": "yellow", "stopped": "yellow"}
+
+
+class Trace:
+    """A listener. `why` is the reason for the model, and `full` leaves long texts whole."""
+
+    def __init__(self, screen: Screen, *, why: str = "", full: bool = False) -> None:
+        self.screen, self.why, self.full = screen, why, full
+        self.run = ""
+        """The id of the outermost run."""
+        self.quiet = False
+        self._depths: dict[str, int] = {}
+        self._marks: dict[tuple[str, str], str] = {}
+        self._running: dict[tuple[str, str], str] = {}
+        self._ask_args: dict[str, ev.Json] = {}
+
+    def __call__(self, item: ev.AnyEvent | ev.Delta) -> None:
+        match item:
+            case ev.TextDelta() | ev.ThoughtDelta():
+                self.screen.preview(item.text)
+            case ev.Discard():
+                self.screen.busy("thinking")
+            case ev.RunStarted():
+                self.begin(item)
+            case _:
+                self._show(item)
+                self.screen.busy(", ".join(self._running.values()) or "thinking")
+
+    def begin(self, started: ev.RunStarted) -> None:
+        self.screen.busy("thinking")
+        if started.parent in self._depths:
+            self._depths[started.run] = self._depths[started.parent] + 1
+            text = f"{started.name}: {one_line(started.question, SHORT_CHARACTERS)}"
+            return self._write(started, "Child run", text, "blue")
+        self.run, self._depths[started.run] = started.run, 0
+        if started.kind == "agent":
+            model = f"{started.model} ({self.why})" if self.why else started.model
+            about = f"{model} · {started.protocol} protocol"
+        else:
+            about = started.name or started.kind
+        label = {"agent": "Model", "graph": "Graph", "call": "Tool"}[started.kind]
+        self._write(started, label, f"{about} · run {started.run}", "dim")
+
+    def evidence(self, claims: Iterable[Evidence]) -> None:
+        """Where the answer's figures and quotations were seen, and which were seen nowhere."""
+        sources: dict[str, list[str]] = {}
+        for claim in claims:
+            if claim.call or not claim.supported:
+                source = (claim.source or claim.tool) if claim.supported else ""
+                sources.setdefault(source, []).append(one_line(claim.text, 60))
+        for source, texts in sorted(sources.items(), key=lambda entry: not entry[0]):
+            unique = [*dict.fromkeys(texts)]
+            listed = "; ".join(unique[:CLAIMS_LISTED]) + "; …" * (len(unique) > CLAIMS_LISTED)
+            if source:
+                self.screen.write("Source", f"{one_line(source)} ({listed})", "dim")
+            else:
+                self.screen.write("Unsupported", f"{listed} (in no observation)", "yellow")
+
+    def _show(self, event: ev.AnyEvent) -> None:
+        match event:
+            case ev.ModelReplied():
+                self._reply(event)
+            case ev.CallRequested(call=call):
+                self._action(event, call)
+            case ev.CallStarted():
+                self._running[event.run, event.call] = event.tool
+                if (event.run, event.call) not in self._marks:  # it was asked for before a resume
+                    self._action(event, ev.Call(event.tool, event.args, event.call))
+            case ev.CallFinished():
+                self._observation(event)
+            case ev.Asked():
+                self._ask_args[event.id] = event.args
+                about = f"{event.tool}: {event.reason}" if event.tool else event.reason
+                self._write(event, "Asks", one_line(about, SHORT_CHARACTERS), "yellow")
+            case ev.Decided():
+                self._write(event, "Decision", self._decision(event), "yellow")
+            case ev.Noted():
+                self._write(event, "Note", event.text, "yellow")
+            case ev.Compacted():
+                how = "cut old observations" if event.summary is None else "summarised old steps"
+                self._write(event, "Note", f"To fit the model's window, {how}.", "dim")
+            case ev.Forked():
+                self._write(event, "Fork", f"of run {event.source}, after step {event.step}", "dim")
+            case ev.NodeFinished():
+                self._write(event, "Node", f"{event.node} ({event.seconds:.1f} s)", "blue")
+            case ev.RunEnded():
+                self._ending(event)
+
+    def _reply(self, reply: ev.ModelReplied) -> None:
+        for thought in dict.fromkeys((reply.reasoning.strip(), reply.thought.strip())):
+            if thought:
+                self._write(reply, "Thought", self._short(thought), "magenta")
+        if reply.fault:
+            self._write(reply, "Unusable", self._short(reply.fault), "red")
+        if reply.task and reply.answer:
+            self._write(reply, "Reply", self._short(reply.answer), "magenta")
+        for number, call in enumerate(reply.calls, 1):
+            self._action(reply, call, f"[{number}] " if len(reply.calls) > 1 else "")
+
+    def _action(self, event: ev.Event, call: ev.Call, mark: str = "") -> None:
+        self._marks[event.run, call.id] = mark
+        text = f"{mark}{one_line(call.tool)}({_arguments(call.args)})"
+        self._write(event, "Action", self._short(text), "cyan")
+
+    def _observation(self, end: ev.CallFinished) -> None:
+        self._running.pop((end.run, end.call), None)
+        mark = self._marks.get((end.run, end.call), f"{one_line(end.tool)}: ")
+        failure = "" if end.outcome == "ok" else f"({_FAILURES.get(end.outcome, end.outcome)}) "
+        took = " (cached)" if end.cached else f" ({end.seconds:.1f} s)" * (end.seconds >= 0.1)
+        text = f"{mark}{failure}{self._short(end.output)}{took}"
+        self._write(end, "Observation", text, "red" if failure else "green")
+
+    def _decision(self, decision: ev.Decided) -> str:
+        if decision.verdict == "deny":
+            return f"denied by {decision.by}" + f": {decision.reason}" * bool(decision.reason)
+        if decision.verdict == "happened":
+            return self._short(f"{decision.by} supplied {exact(decision.value)}")
+        edited = self._ask_args.get(decision.ask, decision.args) != decision.args
+        return f"approved by {decision.by}" + f", as {_arguments(decision.args)}" * edited
+
+    def _ending(self, end: ev.RunEnded) -> None:
+        usage = end.usage
+        tokens = count(usage.tokens, "token")
+        tokens += f" ({usage.cached_tokens:,} cached)" * bool(usage.cached_tokens)
+        parts = [one_line(end.reason, SHORT_CHARACTERS)] * bool(end.reason)
+        parts += [count(usage.steps, "step"), f"{usage.seconds:.1f} s", tokens]
+        parts.append(f"cost {money(usage.cost)}")
+        self._write(end, end.status.title(), " · ".join(parts), _ENDINGS.get(end.status, "red"))
+
+    def _write(self, event: ev.Event, label: str, text: str, colour: str) -> None:
+        if not self.quiet:
+            self.screen.write(label, text, colour, self._depths.get(event.run, 1))
+
+    def _short(self, text: str) -> str:
+        text = text.strip()
+        if self.full:
+            return text
+        lines = text[:SHORT_CHARACTERS].split("\n")
+        if len(text) <= SHORT_CHARACTERS and len(lines) <= SHORT_LINES:
+            return text
+        start = "\n".join([line for line in lines if line.strip()][:SHORT_LINES])
+        return f"{start} … ({count(len(text), 'character')})"
+
+
+def _arguments(args: ev.Json) -> str:
+    return ", ".join(f"{exact(name)[1:-1]}={exact(value)}" for name, value in args.items())
