@@ -1,12 +1,12 @@
 // An answer as Markdown, and what backs it.
 
-import { post } from "./api.js";
+import { parse, post } from "./api.js";
 import { notice } from "./controls.js";
 import { fill, h } from "./dom.js";
-import { longText } from "./exact.js";
+import { asText, longText } from "./exact.js";
 import { clip } from "./format.js";
 
-const LONGEST = 100_000;
+const LONGEST = 50_000;
 const PAUSE_MS = 500;
 
 /** Text shows at once, and turns into Markdown as the server renders its finished paragraphs. */
@@ -22,12 +22,18 @@ export function answerView() {
     const rest = wanted.text.slice(rendered.text.length);
     node.hidden = !wanted.text;
     fill(node, rendered.nodes, rest && (rest.length > LONGEST ? longText(rest) : h("p.plain", rest)));
-    if (!busy && wanted.settled !== tried && wanted.settled.length <= LONGEST) render();
+    if (!busy && wanted.settled !== tried) render();
   }
 
   async function render() {
     const text = (tried = wanted.settled);
     if (!text) return;
+    const data = indented(text);
+    if (data) {
+      rendered = { text, nodes: [longText(data)] };
+      return draw();
+    }
+    if (text.length > LONGEST) return;
     busy = true;
     try {
       // The page's only markup from outside. The server escapes HTML and leaves out images.
@@ -51,6 +57,15 @@ export function answerView() {
     }
     return node;
   };
+}
+
+/** A typed answer, or a graph's state, is JSON and not Markdown. */
+function indented(text) {
+  try {
+    return /^[{[]/.test(text) && asText(parse(text));
+  } catch {
+    return false;
+  }
 }
 
 export function evidenceView(evidence) {
