@@ -39,10 +39,15 @@ def instrument(
     """Trace the runs that this process records in `journal`. Returns a function that stops it.
 
     `content` adds questions, answers, arguments, results and error messages to the spans.
+    A second call replaces the first.
     """
     listener = _Tracer(journal, trace.get_tracer("thinkact", tracer_provider=provider), content)
-    journal.listeners.append(listener)
-    return lambda: journal.listeners.remove(listener)
+    journal.listeners[:] = [*(h for h in journal.listeners if type(h) is not _Tracer), listener]
+
+    def stop() -> None:
+        journal.listeners[:] = [hear for hear in journal.listeners if hear is not listener]
+
+    return stop
 
 
 @dataclass

@@ -23,7 +23,7 @@ from ..model import Model
 from ..runner import Runner
 from ..state import State
 from ..toolbox import Toolbox, ToolSource
-from .options import AgentOptions, open_journal, read_config
+from .options import AgentOptions, open_journal, read_config, traced
 from .userfiles import runner_in, tools_in
 
 DEFAULT_TOOLS = ("calculate", "current_time", "wikipedia", "arxiv_search", "weather", "github")
@@ -43,7 +43,7 @@ def build_runner(
             runner = runner_in(options.agent)
         _govern(runner, config)
         if journal is None and not given.journal and runner._location is not None:
-            journal = runner.journal
+            journal = traced(runner.journal)
         if gate:
             toolbox = getattr(runner, "toolbox", Toolbox((), None))
             runner = Gate((), limits=runner.limits, policy=runner.policy)

@@ -119,7 +119,19 @@ def journal_location(location: str | None = None, config: str | None = None) -> 
 
 def open_journal(location: str | None = None, config: str | None = None) -> Journal:
     """At `location`, else THINKACT_JOURNAL, else the config's, else in the user's data folder."""
-    return Journal(journal_location(location, config))
+    return traced(Journal(journal_location(location, config)))
+
+
+def traced(journal: Journal) -> Journal:
+    """The journal, with OpenTelemetry spans if THINKACT_TRACING asks for them."""
+    wanted = os.environ.get("THINKACT_TRACING", "").strip().lower() or "off"
+    if wanted not in ("off", "on", "content"):
+        raise UsageError(f"THINKACT_TRACING is off, on or content, not {wanted!r}.")
+    if wanted != "off":
+        from ..tracing import instrument
+
+        instrument(journal, content=wanted == "content")
+    return journal
 
 
 async def find_run(journal: Journal, prefix: str) -> RunInfo:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ..errors import JournalError
 from ..events import Usage
 from ..store import RunInfo, RunQuery
 
@@ -48,7 +49,10 @@ def save_info(info: RunInfo, *, new: bool) -> tuple[str, list[Any]]:
 
 def info_of(row: Sequence[Any]) -> RunInfo:
     fields = dict(zip(_FIELDS, row, strict=True))
-    fields["usage"] = _usage.decode(fields["usage"])
+    try:
+        fields["usage"] = _usage.decode(fields["usage"])
+    except (msgspec.MsgspecError, TypeError) as error:
+        raise JournalError(f"The summary of run {fields['id']} cannot be read: {error}") from None
     return RunInfo(**fields)
 
 
