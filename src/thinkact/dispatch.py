@@ -18,6 +18,7 @@ import msgspec
 from .decisions import turn_lock
 from .errors import RunTaken, ThinkactError
 from .events import AnyEvent, Delta, Event, RunStarted
+from .journal import decode
 from .run import Run
 from .runner import Runner, RunOptions
 from .secrets import redact_all
@@ -146,7 +147,7 @@ class LocalDispatcher:
         self._watchers.close()
 
     async def carries(self, run: str) -> bool:
-        started = (await self._runner.journal.events(run))[0]
+        started = decode(run, (await self._runner.journal.store.read(run))[0])
         if not isinstance(started, RunStarted) or started.launch != self._launch:
             return False
         name = getattr(self._runner, "name", started.name)

@@ -1,0 +1,134 @@
+"""Puts the server together."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from ..dispatch import Dispatcher, LocalDispatcher
+from ..errors import MissingExtra, ThinkactError, UsageError
+from ..runner import Runner
+from .access import Access, Guard, Identify, ServerLimits
+from .chat import add_chat
+from .metrics import Metrics
+from .pages import add_pages
+from .routes import add_actions, add_question, add_reading
+from .runs import Runs
+from .tokens import Tokens
+from .wire import Refused, error_response, respond
+
+
+def create_app(
+    runner: Runner[Any, Any],
+    *,
+    tokens: str | os.PathLike[str] | None = None,
+    identify: Identify | None = None,
+    origins: Iterable[str] = (),
+    limits: ServerLimits | None = None,
+    work: bool = True,
+) -> FastAPI:
+    """An app that serves an agent or a graph, alone or mounted in another.
+
+    `tokens` is the file of tokens. `identify` replaces them: it gives a request's `Caller`, or None
+    to refuse it. `origins` are other sites whose pages may call. Without `work`, runs in a Postgres
+    journal are left to workers.
+    """
+    limits = limits or ServerLimits()
+    access = Access(Tokens(tokens), identify, origins, limits.rate)
+    runs, metrics = Runs(runner, _dispatcher_for(runner, work), limits.runs), Metrics()
+    runner.journal.listeners.append(metrics.count_event)
+
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        await runs.reopen()
+        try:
+            yield
+        finally:
+            await runs.close()
+
+    app = FastAPI(
+        title="thinkact",
+        version=version("thinkact"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.runs, app.state.lifespan = runs, lifespan
+    add_question(app, runs)  # first, as routes are tried in order
+    add_actions(app, runs)
+    add_reading(app, runs, access)
+    add_chat(app, runs)
+    _add_operations(app, runs, metrics)
+    add_pages(app)
+    app.add_route("/mcp", _Mcp(runs, limits.body), include_in_schema=False)  # type: ignore[arg-type]
+    for kind in (ThinkactError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _explain)
+    # A mounted app's lifespan does not run, so its first request opens it.
+    app.add_middleware(Guard, access, limits.body, runs.open, metrics.count_response)
+    return app
+
+
+def _dispatcher_for(runner: Runner[Any, Any], work: bool) -> Dispatcher:
+    # By name, since importing the store would need the extra.
+    if type(runner.journal.store).__name__ == "PostgresStore":
+        shared: Dispatcher = import_module("thinkact.worker").PostgresDispatcher(runner, work)
+        return shared
+    if not work:
+        raise UsageError("Only a Postgres journal has workers. Set THINKACT_JOURNAL to its URL.")
+    return LocalDispatcher(runner)
+
+
+def _add_operations(app: FastAPI, runs: Runs, metrics: Metrics) -> None:
+    @app.get("/health", tags=["server"])
+    async def health() -> Response:
+        """The process is alive."""
+        return respond({"status": "ok"})
+
+    @app.get("/ready", tags=["server"])
+    async def ready() -> Response:
+        """The journal can be read, and the server is not shutting down."""
+        if runs.stopping:
+            raise Refused(503, "The server is shutting down.")
+        await runs.journal.store.info("")
+        return respond({"status": "ok"})
+
+    @app.get("/metrics", tags=["server"], response_class=Response)
+    async def read_metrics() -> Response:
+        """This process's metrics, for Prometheus."""
+        metrics.in_flight.set(await runs.in_flight())
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Mcp:
+    """Loads the SDK, which is slow, only once a client calls."""
+
+    def __init__(self, runs: Runs, body: int) -> None:
+        self._runs, self._body = runs, body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not find_spec("mcp"):
+            raise Refused(501, str(MissingExtra("mcp")))
+        from .mcp import handle
+
+        await handle(self._runs, self._body, scope, receive, send)
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        error = Refused(error.status_code, error.detail, error.headers)
+    elif isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = Refused(400, f"`{first['loc'][-1]}` cannot be used: {first['msg']}")
+    elif isinstance(error, ClientDisconnect):
+        error = Refused(400, "The request broke off.")
+    return error_response(error)

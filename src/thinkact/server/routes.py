@@ -1,0 +1,229 @@
+"""The routes for questions, runs and approvals. Their docstrings are the API's reference."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import msgspec
+from fastapi import FastAPI, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from msgspec.structs import asdict
+
+from ..agent import Agent
+from ..events import Event, Json, Status
+from ..evidence import evidence_for
+from ..journal import encode
+from ..pricing import price
+from ..result import usage_of
+from ..run import DEFAULT_POLICY
+from ..store import RunInfo
+from ..threads import in_thread
+from ..toolbox import Toolbox
+from .access import Access, caller_of
+from .following import Follower
+from .runs import Runs, reply_to, run_headers
+from .wire import (
+    Approval,
+    Denial,
+    Fork,
+    Question,
+    RunSummary,
+    Supply,
+    described,
+    read_body,
+    respond,
+    shown,
+)
+
+KEEP_ALIVE = b":\n\n"
+Text = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
+
+
+def add_question(app: FastAPI, runs: Runs) -> None:
+    @app.post("/question", tags=["ask"], **described(Question, str))
+    async def question(request: Request) -> Response:
+        """Ask, and wait for the answer. A run that waits for a person is a 202."""
+        asked = await read_body(request, Question)
+        ended = await runs.ask(caller_of(request), asked, request.headers.get("idempotency-key"))
+        headers = run_headers(ended.run, ended.status)
+        if ended.status != "waiting":
+            return respond(reply_to(ended), 200, headers)
+        body = {"id": ended.run, "status": ended.status, "pending": [*map(shown, ended.pending)]}
+        return respond(body, 202, headers | _location(request, ended.run))
+
+
+def add_reading(app: FastAPI, runs: Runs, access: Access) -> None:
+    journal = runs.journal
+
+    @app.get("/me", tags=["server"])
+    async def me(request: Request) -> Response:
+        """Who is calling, and what this server runs."""
+        caller = caller_of(request)
+        roles = runs.roles_of(caller)
+        about = {"user": caller.user, "roles": sorted(roles), "tokens": access.needs_token}
+        return respond(about | {"version": app.version, "agent": await _about(runs, roles)})
+
+    @app.get("/runs", tags=["runs"])
+    async def list_runs(
+        request: Request,
+        limit: Annotated[int, Query(ge=1, le=200)] = 50,
+        before: Annotated[int | None, Query(ge=0, lt=1 << 63)] = None,
+        search: Text = None,
+        status: Status | None = None,
+        conversation: Text = None,
+    ) -> Response:
+        """The caller's runs, newest first. Pass `next` as `before` for the next page."""
+        found = await journal.runs(
+            user=caller_of(request).user,
+            limit=limit + 1,
+            before=before,
+            search=search,
+            status=status,
+            conversation=conversation or None,
+        )
+        page = [await _summary(runs, info) for info in found[:limit]]
+        return respond({"runs": page, "next": found[limit - 1].number if found[limit:] else None})
+
+    @app.get("/runs/{id}", tags=["runs"], **described(gives=RunSummary))
+    async def read_run(request: Request, id: str) -> Response:
+        """A run with its `reason`, `pending` asks, `events`, `children` and `evidence`."""
+        await runs.visible(caller_of(request), id)
+        state = (await journal.load(id))[0]
+        info, *children = await journal.family(id)
+        ended = state.ended
+        details: Json = {
+            "status": state.status,
+            "question": state.started.question,
+            "answer": ended.answer if ended else "",
+            "reason": ended.reason if ended else "",
+            "usage": usage_of(state.events),
+            "pending": [*map(shown, state.pending)],
+            "events": [*map(shown, state.events)],
+            "evidence": await in_thread(lambda: evidence_for(state)) if ended else [],
+            "children": [
+                await _summary(runs, child)
+                | {"events": [*map(shown, await journal.events(child.id))]}
+                for child in children
+            ],
+        }
+        return respond(await _summary(runs, info) | details)
+
+    @app.get("/runs/{id}/events", tags=["runs"], response_class=StreamingResponse)
+    async def stream_events(
+        request: Request,
+        id: str,
+        follow: bool = False,
+        last_event_id: Annotated[str | None, Header()] = None,
+    ) -> Response:
+        """Server-sent events until the run rests. With `follow`, also while it waits."""
+        caller = caller_of(request)
+        own = (await runs.visible(caller, id)).user == caller.user
+        root = (await journal.root(id)).id
+        follower = Follower(journal, id, last_event_id)
+        await follower.begin()
+
+        async def messages() -> AsyncIterator[bytes]:
+            async with runs.dispatcher.watch(root) as notices:
+                items = follower.follow(notices, outermost=root == id, patient=follow and own)
+                async for item in items:
+                    if access.revoked(request):
+                        return
+                    if isinstance(item, Event):
+                        yield b"id: %b\n%b" % (follower.cursor.encode(), message(shown(item)))
+                    else:
+                        yield KEEP_ALIVE if item is None else message(item)
+
+        return event_stream(messages())
+
+    @app.get("/approvals", tags=["decisions"])
+    async def approvals(request: Request) -> Response:
+        """The asks that the caller may decide, oldest first."""
+        found = await runs.inbox(caller_of(request))
+        items = [{"ask": shown(ask), "run": await _summary(runs, info)} for ask, info in found]
+        return respond({"approvals": items})
+
+
+def add_actions(app: FastAPI, runs: Runs) -> None:
+    async def accepted(request: Request, info: RunInfo, code: int = 202) -> Response:
+        return respond(await _summary(runs, info), code, _location(request, info.id))
+
+    @app.post("/runs", tags=["runs"], **described(Question, RunSummary, 202))
+    async def start_run(
+        request: Request, idempotency_key: Annotated[str | None, Header()] = None
+    ) -> Response:
+        """Start a run. A key that was used before gives that run again, with a 200."""
+        asked = await read_body(request, Question)
+        id, new = await runs.start(caller_of(request), asked, idempotency_key)
+        return await accepted(request, await runs.journal.info(id), 202 if new else 200)
+
+    @app.post("/runs/{id}/approve", tags=["decisions"], **described(Approval, RunSummary, 202))
+    async def approve(request: Request, id: str) -> Response:
+        """Let the waiting call run once, with `args` laid over its own."""
+        body = asdict(await read_body(request, Approval))
+        return await accepted(request, await runs.decide(caller_of(request), id, "approve", **body))
+
+    @app.post("/runs/{id}/deny", tags=["decisions"], **described(Denial, RunSummary, 202))
+    async def deny(request: Request, id: str) -> Response:
+        """Refuse the waiting call. The model is told the reason."""
+        body = asdict(await read_body(request, Denial))
+        return await accepted(request, await runs.decide(caller_of(request), id, "deny", **body))
+
+    @app.post("/runs/{id}/supply", tags=["decisions"], **described(Supply, RunSummary, 202))
+    async def supply(request: Request, id: str) -> Response:
+        """Give the result of an interrupted call that did happen, or a node's input."""
+        body = asdict(await read_body(request, Supply))
+        info = await runs.decide(caller_of(request), id, "happened", **body)
+        return await accepted(request, info)
+
+    @app.post("/runs/{id}/cancel", tags=["runs"], **described(gives=RunSummary))
+    async def cancel(request: Request, id: str) -> Response:
+        """End a run and its child runs. One that has ended stays as it is."""
+        return await accepted(request, await runs.cancel(caller_of(request), id), 200)
+
+    @app.post("/runs/{id}/fork", tags=["runs"], **described(Fork, RunSummary, 202))
+    async def fork(request: Request, id: str) -> Response:
+        """Start a run that has seen the first `at` steps of this one."""
+        body = await read_body(request, Fork)
+        return await accepted(request, await runs.fork(caller_of(request), id, body))
+
+    @app.post("/runs/{id}/resume", tags=["runs"], **described(gives=RunSummary, code=202))
+    async def resume(request: Request, id: str) -> Response:
+        """Try a failed run again from where it failed."""
+        return await accepted(request, await runs.resume(caller_of(request), id))
+
+
+def message(data: Any) -> bytes:
+    return b"data: %b\n\n" % encode(data)
+
+
+def event_stream(messages: AsyncIterator[bytes], headers: Json | None = None) -> Response:
+    unbuffered = {"X-Accel-Buffering": "no"}  # nginx would hold the stream back
+    return StreamingResponse(messages, 200, unbuffered | (headers or {}), "text/event-stream")
+
+
+def _location(request: Request, id: str) -> dict[str, str]:
+    return {"Location": quote(f"{request.scope.get('root_path', '')}/runs/{id}")}
+
+
+async def _summary(runs: Runs, info: RunInfo) -> Json:
+    fields: Json = asdict(msgspec.convert(info, RunSummary, from_attributes=True))
+    if info.usage.cost is None and price(info.model, info.usage) is not None:
+        fields["usage"] = usage_of(await runs.journal.events(info.id))
+    return fields
+
+
+async def _about(runs: Runs, roles: set[str]) -> Json:
+    runner = runs.runner
+    toolbox: Toolbox | None = getattr(runner, "toolbox", None)
+    tools = [
+        {"name": tool.name, "description": tool.description, "effect": tool.settings.effect}
+        for tool in (await toolbox.all() if toolbox else {}).values()
+        if (runner.policy or DEFAULT_POLICY).shows(tool, frozenset(roles))
+    ]
+    return {
+        "name": runs.name,
+        "kind": "agent" if isinstance(runner, Agent) else "graph",
+        "description": getattr(runner, "description", ""),
+        "model": getattr(getattr(runner, "model", None), "name", ""),
+        "tools": tools,
+    }
