@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
+from msgspec import Meta, Struct
 
-CHARACTERS = 50_000
+
+class Answer(Struct):
+    text: Annotated[str, Meta(max_length=50_000)]
 
 
 class _Renderer(MarkdownIt):

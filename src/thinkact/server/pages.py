@@ -4,11 +4,12 @@ from importlib.resources import files
 from pathlib import Path
 
 import msgspec
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from ..events import Json
+from ..threads import in_thread
 from . import wire
 from .chat import Chat
 
@@ -30,6 +31,13 @@ def add_pages(app: FastAPI) -> None:
     async def page() -> Response:
         headers = {"Content-Security-Policy": POLICY, "Referrer-Policy": "no-referrer"}
         return FileResponse(STATIC / "index.html", headers=headers)
+
+    @app.post("/markdown", include_in_schema=False)
+    async def render_answer(request: Request) -> Response:
+        from .markdown import Answer, to_html
+
+        text = (await wire.read_body(request, Answer)).text
+        return wire.respond({"html": await in_thread(lambda: to_html(text))})
 
     @app.get("/docs", include_in_schema=False)
     async def reference() -> Response:

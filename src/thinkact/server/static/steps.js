@@ -103,6 +103,7 @@ export function noteOf(event) {
     case "NodeFinished":
       return ["Node ", h("code", event.node), ` finished in ${duration(event.seconds)}`];
     case "Forked": {
+      if (!event.source) return "It began with earlier turns that the client sent.";
       const source = h("a", { href: runLink(event.source) }, "another run");
       return ["Forked from ", source, event.step ? ` after step ${event.step}` : " at its start"];
     }

@@ -60,7 +60,7 @@ export class Watch {
           failures += 1;
         }
       }
-      if (due()) await sleep(Math.min(5, 0.3 * 2 ** failures));
+      if (due()) await sleep(Math.min(5, 1 + failures));
     }
     this.#following = false;
     // Only the evidence is new in this, and the answer stands without it.
