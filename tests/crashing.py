@@ -142,8 +142,8 @@ class WatchedStore(SqliteStore):
         await super().append(batch)
         self.point("after append")
 
-    async def sync(self):
-        await super().sync()
+    async def sync(self, *run):
+        await super().sync(*run)
         self.point("after sync")
 
 

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from thinkact import Agent, Journal, Policy, Reply, Rule, Usage, UsageError, audit, tool
 from thinkact.cli import main
+from thinkact.graph import END, Graph
 from thinkact.testing import ScriptedModel, call
 
 
@@ -83,6 +84,14 @@ def test_verify_names_the_first_event_that_was_tampered_with(path, script):
     run_sql(path, script)
     done = command(path, "audit", "verify")
     assert done.exit_code == 1 and TAMPERING[script] in done.output.splitlines()[0]
+
+
+def test_a_graphs_missing_child_run_is_noticed(path):
+    graph = Graph("ask", journal=path).add_node("ask", agent_on(None)).add_edge("ask", END)
+    graph.run_sync({"question": "Go."}, id="g")
+    assert command(path, "audit", "verify").exit_code == 0
+    run_sql(path, "DELETE FROM runs WHERE parent = 'g'; DELETE FROM events WHERE run LIKE 'g.%'")
+    assert "of run g belongs to a run whose child" in command(path, "audit", "verify").output
 
 
 def test_one_run_is_verified_apart_from_the_rest(path):

@@ -132,6 +132,23 @@ async def test_a_child_run_is_not_started_again_after_earlier_turns_are_forgotte
     assert done == ["note", "note", "save"]
 
 
+async def test_a_second_child_run_does_not_silently_repeat_what_the_first_may_have_done():
+    sent = []
+
+    def send() -> None:
+        sent.append("mail")
+        if len(sent) == 1:
+            raise TimeoutError
+
+    aide = Agent(ScriptedModel(call("send"), "Tried."), tools=[send], name="aide")
+    script = [call("aide", question=f"Send it, try {number}.") for number in range(3)]
+    agent = Agent(ScriptedModel(*script, "Ok."), tools=[aide])
+    result = await agent.run("Go.")
+    assert len(sent) == 1 and "may already have taken effect" in result.pending[0].reason
+    assert (await agent.approve(result.id)).status == "answered"  # that settled it for the third
+    assert len(sent) == 3
+
+
 async def test_listeners_hear_parallel_calls_in_the_journals_order(tmp_path):
     @tool(effect="read")
     async def look() -> None: ...

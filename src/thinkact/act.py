@@ -25,7 +25,7 @@ from .policy import Ruling
 from .provenance import risk_of
 from .run import DEFAULT_POLICY, Run
 from .schema import KEY_PARAMETER
-from .state import CallState, fingerprint, unfinished
+from .state import CallState, State, fingerprint, unfinished
 from .tooling import AnyTool, Context, Tool
 
 T = TypeVar("T")
@@ -92,8 +92,8 @@ async def perform(run: Run, call: CallState, tools: Tools) -> Pending:
     if decision and decision.verdict == "happened":
         told = "A person confirmed that the call took effect."
         output = output_of(told if decision.value in (None, "") else decision.value)
-        known = tools.get(call.call.tool)
-        return await _finish(run, call, output, known and configured(run, known))
+        found = tools.get(call.call.tool)
+        return await _finish(run, call, output, found and configured(run, found))
     if decision and decision.verdict == "deny":
         why = f" Their reason: {decision.reason}" if decision.reason else ""
         return await _refuse(run, call, f"A person denied this call.{why}", "denied")
@@ -275,7 +275,7 @@ async def _run_child(
             f"{tool.name} {ended.status}: {ended.reason}\n{ended.answer}".strip(), "error"
         )
     usage = msgspec.structs.replace(run.children.pop(id).spent(), seconds=0.0)
-    return await _finish(run, call, output, tool, usage=usage, untrusted=child.state.untrusted)
+    return await _finish(run, call, output, tool, usage=usage, child=child.state)
 
 
 def _has_same_key(call: CallState, tool: AnyTool, args: Json) -> bool:
@@ -324,7 +324,7 @@ async def _finish(
     tool: AnyTool | None,
     *,
     usage: ev.Usage = ev.NO_USAGE,
-    untrusted: bool = False,
+    child: State | None = None,
     cached: bool = False,
 ) -> Pending:
     started, preface = call.started, ""
@@ -339,7 +339,8 @@ async def _finish(
         shown=clip(output.text, call.call.id, run.limits.observation, preface),
         is_json=output.is_json,
         seconds=time.time() - started.at if started else 0.0,
-        untrusted=untrusted or (tool is not None and tool.settings.untrusted),
+        untrusted=bool((child and child.untrusted) or (tool and tool.settings.untrusted)),
+        unsure=child.unsure_changes if child else {},
         cached=cached,
         usage=usage,
     )

@@ -171,6 +171,8 @@ def _child_vouched_for(event: ev.AnyEvent, children: dict[str, str]) -> str:
     elif isinstance(event, ev.CallFinished) and children:
         child = children.pop(event.call, "")
         return child if event.outcome == "ok" or event.usage.steps else ""
+    elif isinstance(event, ev.NodeFinished):
+        return event.child
     elif isinstance(event, ev.RunEnded):
         return next((ask.run for ask in event.pending if ask.run != event.run), "")
     return ""

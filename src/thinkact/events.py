@@ -19,6 +19,8 @@ Outcome: TypeAlias = Literal["ok", "error", "denied", "unknown", "cancelled"]
 Ending: TypeAlias = Literal["answered", "waiting", "stopped", "cancelled", "failed"]
 Status: TypeAlias = Literal["running", "answered", "waiting", "stopped", "cancelled", "failed"]
 Verdict: TypeAlias = Literal["approve", "deny", "happened"]
+Unsure: TypeAlias = dict[str, str | None]
+"""Between parent and child: calls of unknown outcome with their keys, None if settled."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -112,6 +114,7 @@ class RunStarted(Event, frozen=True, kw_only=True):
     model: str = ""
     protocol: str = ""
     untrusted: bool = False
+    unsure: Unsure = {}
     launch: Json | None = None
 
 
@@ -188,6 +191,7 @@ class CallFinished(Event, frozen=True, kw_only=True):
     is_json: bool = False
     seconds: float = 0.0
     untrusted: bool = False
+    unsure: Unsure = {}
     cached: bool = False
     usage: Usage = NO_USAGE
 
@@ -252,14 +256,16 @@ class Changes(Struct, frozen=True, omit_defaults=True):
 
 
 class NodeFinished(Event, frozen=True, kw_only=True):
-    """A node, or one item of a mapped node, is done. `usage` and `untrusted` are a child run's."""
+    """A node, or one item of a mapped node, is done. From `child` on, it is of a child run."""
 
     task: str
     node: str
     seconds: float
     update: Changes | None = None
+    child: str = ""
     usage: Usage = NO_USAGE
     untrusted: bool = False
+    unsure: Unsure = {}
 
 
 class Routed(Event, frozen=True, kw_only=True):

@@ -32,7 +32,6 @@ _NO_GUARDS = Policy(
     rules=[Rule("allow", after_untrusted="allow")],
     tools={"*": {"cache": 0.0, "rate": None, "breaker": None}},
 )
-_THINKS = "asks the model"
 
 
 class _Header(msgspec.Struct):
@@ -99,7 +98,7 @@ class Difference:
     how: str
 
     def __str__(self) -> str:
-        return f"Step {self.step} of run {self.run} differs. {self.how}"
+        return f"Step {self.step} of run {self.run} differs.\n{self.how}"
 
 
 async def replay(
@@ -189,8 +188,9 @@ class _Probe(Run):
         if isinstance(today, ev.Compacted) and not self.limits.context:
             today = None  # the window is the model's, which may be another today
         # The loop does not look at its limits again between compacting and asking.
-        settled = isinstance(self.state.events[-1], ev.Compacted) and _words(event) == _THINKS
-        if how := "" if settled else _contrast(_words(event), _words(today)):
+        last = next(e for e in reversed(self.state.events) if not isinstance(e, ev.Prompted))
+        settled = isinstance(last, ev.Compacted) and isinstance(event, ev.ModelReplied)
+        if how := "" if settled else _contrast(event, today):
             return how
         if not isinstance(event, ev.ModelReplied):
             return ""
@@ -214,7 +214,7 @@ class _Probe(Run):
             guards = f"{event.tool} failed ", f"{event.tool} is limited to "
             if event.cached or (event.outcome == "error" and event.output.startswith(guards)):
                 return ""  # these depend on what other runs were doing
-        return _contrast(_words(event), _words(today))
+        return _contrast(event, today)
 
     def _check_clip(self, call: CallState, end: ev.CallFinished) -> str:
         tool = self.menu.tools.get(end.tool)
@@ -281,11 +281,14 @@ def _words(event: ev.AnyEvent | None) -> str:
             return f"stops, as {event.reason}" if event.reason else "accepts the answer"
         case ev.Compacted():
             return "compacts the history"
-    return _THINKS
+    return "asks the model"
 
 
-def _contrast(recorded: str, today: str) -> str:
-    return "" if recorded == today else f"\n  Recorded: it {recorded}\n  Today:    it {today}"
+def _contrast(recorded: ev.AnyEvent, today: ev.AnyEvent | None) -> str:
+    if isinstance(recorded, ev.Asked) and isinstance(today, ev.Asked):
+        today = replace(today, reason=recorded.reason)  # the model never sees it
+    old, new = _words(recorded), _words(today)
+    return "" if old == new else f"Recorded: it {old}\nToday:    it {new}"
 
 
 def _prompt_change(old: ev.Prompted | None, new: ev.Prompted | None) -> str:
@@ -307,4 +310,4 @@ def _prompt_change(old: ev.Prompted | None, new: ev.Prompted | None) -> str:
         lines = old.instructions.split("\n"), new.instructions.split("\n")
         diff = [*unified_diff(*lines, n=0, lineterm="")][2:42]
         changes.append("\n".join(["The instructions changed:", *diff]))
-    return " ".join(changes)
+    return "\n".join(changes)

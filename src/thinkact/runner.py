@@ -208,7 +208,8 @@ class Runner(ABC, Generic[Input, Output]):
         decided = parent.root.state.decisions
         if not run.state.events:
             above = parent.state.started
-            self._start(run, input, user=above.user, roles=above.roles, parent=parent.id)
+            shared = {"user": above.user, "roles": above.roles, "unsure": {**parent.state.unsure}}
+            self._start(run, input, parent=parent.id, **shared)
         elif run.state.status in ("running", "failed") or any(
             ask.id in decided for ask in run.state.pending
         ):

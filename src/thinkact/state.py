@@ -85,6 +85,13 @@ class State:
         return self.ended.status if self.ended else "running"
 
     @property
+    def unsure_changes(self) -> ev.Unsure:
+        """What a child run tells its parent, so that no other child repeats a call unasked."""
+        given = self.started.unsure
+        added = {call: key for call, key in self.unsure.items() if call not in given}
+        return {**dict.fromkeys(given.keys() - self.unsure.keys()), **added}
+
+    @property
     def own_calls(self) -> list[CallState]:
         """The calls of this run, without those of the conversation's earlier ones."""
         own: list[Call] = []
@@ -118,7 +125,7 @@ def apply(state: State, event: ev.AnyEvent) -> None:
         case ev.CallFinished():
             _finish_call(state, event)
         case ev.RunStarted():
-            state.untrusted |= event.untrusted
+            _inherit(state, event)
             state.turn_start = len(state.history)
             state.questions.append(event.question)
             if event.kind == "agent":
@@ -144,7 +151,7 @@ def apply(state: State, event: ev.AnyEvent) -> None:
             state.idle_claims += 1
         case ev.NodeFinished():
             state.idle_claims = 0
-            state.untrusted |= event.untrusted
+            _inherit(state, event)
             if event.usage is not ev.NO_USAGE:
                 state.usage += event.usage
         case ev.Compacted():
@@ -230,6 +237,15 @@ def _reply(state: State, event: ev.ModelReplied) -> None:
         state.batch.append(_add_call(state, call, user))
 
 
+def _inherit(state: State, event: ev.RunStarted | ev.CallFinished | ev.NodeFinished) -> None:
+    state.untrusted |= event.untrusted
+    for call, key in event.unsure.items():
+        if key is None:
+            state.unsure.pop(call, None)
+        else:
+            state.unsure[call] = key
+
+
 def _add_call(state: State, call: Call, user: str) -> CallState:
     added = state.calls[call.id] = CallState(call, state.calls_made, user)
     state.calls_made += 1
@@ -239,7 +255,7 @@ def _add_call(state: State, call: Call, user: str) -> CallState:
 def _finish_call(state: State, event: ev.CallFinished) -> None:
     call = state.calls[event.call]
     call.finished, state.idle_claims = event, 0
-    state.untrusted |= event.untrusted
+    _inherit(state, event)
     state.clipped |= event.shown is not None and len(event.shown) < len(event.output)
     if event.usage is not ev.NO_USAGE:
         state.usage += event.usage

@@ -168,7 +168,8 @@ def _todays(recording: Recording, given: AgentOptions, is_file: bool) -> AgentOp
     """Each option as it is given now, else as the settings have it now, else as the run began."""
     if given.agent:
         return given
-    launch = getattr(recording.by_run()[recording.run][0], "launch", None)
+    started: Any = recording.by_run()[recording.run][0]
+    launch = started.launch
     if launch is None and not given.tools:
         raise UsageError(f"Run {recording.run} was started from Python. Pass --agent FILE.py:NAME.")
     try:
@@ -186,8 +187,9 @@ def _todays(recording: Recording, given: AgentOptions, is_file: bool) -> AgentOp
                 value = [tool for tool in value or () if tool.lower().endswith(".py")]
             if is_file and value and name != "instructions":  # anyone may have written the file
                 raise UsageError(f"The run used --{name}. A file cannot choose that, so pass it.")
-    # No model is asked, and this one needs neither a key nor a download.
-    return AgentOptions(**chosen, config=path, model=None if chosen["agent"] else "rules")
+    if not chosen["agent"]:  # no model is asked, and this one needs neither a key nor a download
+        chosen |= {"model": "rules", "protocol": started.protocol or None}
+    return AgentOptions(**chosen, config=path)
 
 
 async def _recorded(run: str, journal: str | None, config: str | None) -> Recording:

@@ -79,8 +79,10 @@ class Node:
             node=self.name,
             seconds=round(time.monotonic() - began, 6),
             update=None if update == UNCHANGED else update,
+            child=child.id if child else "",
             usage=usage,
             untrusted=child is not None and child.state.untrusted,
+            unsure=child.state.unsure_changes if child else {},
         )
         progress.apply(run.record(event))
         return ()
