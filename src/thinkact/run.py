@@ -64,7 +64,7 @@ class Run:
         """Calls in flight that may have an effect."""
         self.writing = asyncio.Lock()
 
-        self._mac = mac
+        self._mac = self._stored_mac = mac
         self._unstored: list[tuple[ev.AnyEvent, Row]] = []
         self._unheard: deque[ev.AnyEvent] = deque()
         self._storing = asyncio.Lock()
@@ -136,7 +136,7 @@ class Run:
             if batch := self._unstored[:]:
                 await self._append(batch, wake)
         if sync:
-            await self.journal.store.sync()
+            await self.journal.store.sync(self.id)
         # One queue keeps the order when a parallel call's flush overtakes one that is syncing.
         while self._unheard:
             event = self._unheard.popleft()
@@ -174,6 +174,7 @@ class Run:
                     output=unfinished(call),
                     outcome="unknown" if call.may_have_acted else "cancelled",
                     untrusted=child is not None and child.state.untrusted,
+                    unsure=child.state.unsure_changes if child and child.state.events else {},
                 )
                 self.record(event)
         await self.end("cancelled", reason=reason)
@@ -188,7 +189,7 @@ class Run:
             self._uncharged += known
 
     async def _append(self, batch: list[tuple[ev.AnyEvent, Row]], wake: bool) -> None:
-        append = Append(self.id, [row for _, row in batch], wake=wake)
+        append = Append(self.id, [row for _, row in batch], wake=wake, previous=self._stored_mac)
         if any(type(event) in CHANGES_STATUS for event, _ in batch):
             append.info = self._info(batch[-1][1])
         charge, seconds = self._uncharged, self.state.seconds
@@ -198,6 +199,7 @@ class Run:
             append.charge = self.state.started.user, _today(), replace(charge, seconds=elapsed)
             self._uncharged, self._seconds_charged = NO_USAGE, seconds
         await self.journal.store.append(append)
+        self._stored_mac = append.rows[-1].mac
         del self._unstored[: len(batch)]
         self._unheard.extend(event for event, _ in batch)
 

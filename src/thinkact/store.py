@@ -46,6 +46,7 @@ class Append(Struct):
     """What is stored in one transaction. `charge` adds to what a user has spent on a day.
 
     `wake` says that the run has work to do and that the writer leaves it to whoever is listening.
+    `previous` is the mac of the row that these follow, for a store whose crash can undo that row.
     """
 
     run: str
@@ -53,6 +54,7 @@ class Append(Struct):
     info: RunInfo | None = None
     charge: tuple[str, int, Usage] | None = None
     wake: bool = False
+    previous: bytes = b""
 
 
 class RunQuery(Struct, kw_only=True):
@@ -81,8 +83,11 @@ class Store(Protocol):
         What is appended survives the process. If cancelled, it may be given the same rows again.
         """
 
-    async def sync(self) -> None:
-        """Return once everything appended so far would survive a power cut."""
+    async def sync(self, run: str | None = None) -> None:
+        """Return once everything appended so far would survive a power cut.
+
+        Raises RunTaken if a crash undid rows of `run`, and another writer has taken their place.
+        """
 
     async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:
         """The run's rows with a seq above `after`, in order."""

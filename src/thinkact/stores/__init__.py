@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..errors import UsageError
+from ..errors import MissingExtra, UsageError
 from ..store import Store
 
 
@@ -12,6 +12,12 @@ def load(location: str) -> Store:
 
         return MemoryStore()
     scheme, is_url, _ = location.partition("://")
+    if is_url and scheme.lower() in ("postgres", "postgresql"):
+        try:
+            from .postgres import PostgresStore
+        except ImportError:
+            raise MissingExtra("postgres") from None
+        return PostgresStore(location)
     if is_url:
         raise UsageError(f"A journal is a file's path or a postgresql:// URL, not a {scheme} URL.")
     from .sqlite import SqliteStore

@@ -64,7 +64,7 @@ class MemoryStore:
                 self._groups.move_to_end(run.group)
                 self._make_room()
 
-    async def sync(self) -> None:
+    async def sync(self, run: str | None = None) -> None:
         pass
 
     async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:

@@ -101,7 +101,7 @@ class SqliteStore:
         except sqlite3.IntegrityError:
             raise RunTaken(f"Run {batch.run} has moved on without this writer.") from None
 
-    async def sync(self) -> None:
+    async def sync(self, run: str | None = None) -> None:
         done = asyncio.get_running_loop().create_future()
         with self._mutex:
             if self._requests is None:

@@ -1,0 +1,45 @@
+"""The `worker` command."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+from typing import Any
+
+import click
+
+from ..errors import UsageError
+from ..runner import Runner
+from .options import AgentOptions, agent_options_without, build
+
+
+@click.command()
+@agent_options_without("conversation", "user", "json")
+def worker(options: AgentOptions) -> None:
+    """Advance the runs that servers record in a Postgres journal.
+
+    Give it the same agent options as the servers. SIGTERM or Ctrl-C hands its runs to the other
+    workers at once, after any write in flight has had up to 20 s to finish.
+    """
+    runner = build(options)
+    if not hasattr(runner.journal.store, "database"):
+        raise UsageError("A worker needs THINKACT_JOURNAL or --journal to be a postgresql:// URL.")
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    asyncio.run(_work(runner))
+
+
+async def _work(runner: Runner[Any, Any]) -> None:
+    from ..worker import PostgresDispatcher
+
+    stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopped.set)
+    async with runner:
+        dispatcher = PostgresDispatcher(runner, work=True, watched=False)
+        if toolbox := getattr(runner, "toolbox", None):
+            await toolbox.all()  # a worker whose tools cannot start would fail every run it took
+        await dispatcher.start()
+        click.echo(f"Working on the queue {dispatcher.queue}.", err=True)
+        await stopped.wait()
+        await dispatcher.stop()

@@ -1,0 +1,139 @@
+"""A worker: it takes an agent's jobs, and advances each job's run until that ends or waits.
+
+A job only says that a run may have work. The conversation's lock decides who advances it, and the
+journal fences out whoever did before, so a needless or doubled job is harmless.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from procrastinate import App
+from procrastinate.exceptions import JobAborted
+
+from ..decisions import turn_lock
+from ..dispatch import log, record_failure
+from ..errors import JournalError, NotFound, RunTaken
+from ..events import AnyEvent, Claimed, Delta
+from ..runner import Runner
+from ..stores.postgres import PostgresStore, relayed
+from ..stores.postgres_link import setting
+from ..stores.postgres_schema import TASK
+from .jobs import Connector, Jobs
+from .notices import Relay
+
+FORGET_WORKER_SECONDS = 86_400
+
+# Its advice on where to define an App is for programs whose tasks are found by import.
+logging.getLogger("procrastinate.blueprints").setLevel(logging.ERROR)
+
+
+class Worker:
+    def __init__(self, runner: Runner[Any, Any], store: PostgresStore, queue: str) -> None:
+        self._runner, self._queue = runner, queue
+        self._heartbeat = store.database.heartbeat
+        self._concurrency = max(1, int(setting("THINKACT_CONCURRENCY", 64)))
+        self._relay = Relay(store)
+        self._connector = Connector(store.database)
+        self._app = App(connector=self._connector)
+        self._app.job_manager = self.jobs = Jobs(self._connector, self._heartbeat)
+        self._app.task(name=TASK)(self._job)
+        self._tasks: list[asyncio.Task[Any]] = []
+        self._cancelling: set[asyncio.Task[Any]] = set()
+        self._advancing: set[str] = set()
+        self._queueing: set[asyncio.Task[Any]] = set()
+        self._stopping = False
+
+    def start(self) -> None:
+        self._tasks = [asyncio.create_task(self._work()), asyncio.create_task(self._sweep())]
+
+    async def stop(self, grace: float) -> None:
+        self._stopping = True
+        for task in (*self._tasks, *self._queueing):
+            task.cancel()
+        await self._runner.hand_over(grace)
+        await asyncio.wait([*self._tasks, *self._relay.sending], timeout=3)
+        await self._connector.link.close()
+
+    def check_cancelled(self, *runs: str) -> None:
+        """Interrupt those of these runs, or else of all in progress, that were cancelled."""
+
+        async def check(run: str) -> None:
+            with suppress(JournalError, NotFound):  # its next append stops it in any case
+                if (await self._runner.journal.info(run)).status == "cancelled":
+                    await self._runner.cancel(run)
+
+        for run in self._advancing.intersection(runs or self._advancing):
+            self._cancelling.add(task := asyncio.create_task(check(run)))
+            task.add_done_callback(self._cancelling.discard)
+
+    async def _work(self) -> None:
+        while not self._stopping:
+            try:
+                await self._app.run_worker_async(
+                    queues=[self._queue],
+                    concurrency=self._concurrency,
+                    install_signal_handlers=False,
+                    update_heartbeat_interval=self._heartbeat,
+                    fetch_job_polling_interval=2 * self._heartbeat,
+                    abort_job_polling_interval=FORGET_WORKER_SECONDS,  # nothing aborts jobs
+                    stalled_worker_timeout=FORGET_WORKER_SECONDS,
+                )
+            except JournalError as error:
+                log.error("%s", error)
+            if not self._stopping:
+                await asyncio.sleep(self._heartbeat)
+
+    async def _sweep(self) -> None:
+        while True:
+            with suppress(JournalError):  # `_work` reports it
+                if swept := await self.jobs.sweep():
+                    log.warning("Queued %d runs again whose worker fell silent.", swept)
+            await asyncio.sleep(self._heartbeat)
+
+    async def _job(self, run: str) -> None:
+        relayed.set(run)
+        try:
+            while not self._stopping:
+                # Whoever took the run may have no job of its own, so look again when it lets go.
+                with suppress(RunTaken):
+                    return await self._advance(run)
+        except NotFound:  # it was deleted
+            return
+        finally:
+            self._relay.release(run)
+        raise JobAborted
+
+    async def _advance(self, run: str) -> None:
+        journal, task = self._runner.journal, asyncio.current_task()
+        assert task is not None
+        self._queueing.add(task)
+        try:
+            info = await journal.info(run)
+            async with turn_lock(journal, run, info.user, info.conversation):
+                if (await journal.info(run)).status == "running":
+                    self._queueing.remove(task)  # from here on, cancelling it would end the run
+                    await self._take_over(run)
+        finally:
+            self._queueing.discard(task)
+
+    async def _take_over(self, run: str) -> None:
+        self._advancing.add(run)
+        try:
+            await self._runner.take_over(run, listener=partial(self._hear, run))
+        except (RunTaken, JournalError):
+            raise
+        except Exception as error:
+            log.warning("Run %s failed: %s", run, error)
+            await record_failure(self._runner, run, error)
+        finally:
+            self._advancing.discard(run)
+
+    def _hear(self, run: str, item: AnyEvent | Delta) -> None:
+        self._relay.hear(run, item)
+        if self._stopping and isinstance(item, Claimed) and item.run == run:
+            raise RunTaken(f"Run {run} was handed over.")  # it was still loading at the hand-over
