@@ -2,8 +2,8 @@
 
 import argparse
 import asyncio
-import subprocess
 import sys
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import bfcl
@@ -11,8 +11,8 @@ import peers
 from msgspec.structs import replace
 from platformdirs import user_data_path
 
-from thinkact import Agent, ThinkactError
-from thinkact.evals import Evaluation, Score, evaluate, read_questions
+from thinkact import Agent, ThinkactError, cli
+from thinkact.evals import Evaluation, evaluate, read_questions
 from thinkact.tools.documents import documents
 
 HOTPOTQA, PASSAGES, GSM8K = "hotpotqa.jsonl", "hotpotqa-passages.jsonl", "gsm8k.jsonl"
@@ -23,12 +23,12 @@ STEP_BY_STEP = 'Work step by step, and end with "Answer: NUMBER".'
 def command(file, *options):
     """A case that is just `thinkact eval`."""
 
-    async def run(args):
-        words = [sys.executable, "-m", "thinkact", "eval", file, *options, "--rows", args.rows]
-        words += ["--model", args.model, "--results", args.file, *["--fresh"] * args.fresh]
-        words += ["--journal", args.results / "journal.db"]
-        if code := subprocess.run(words, cwd=args.data, stdout=subprocess.DEVNULL).returncode:
-            sys.exit(code)
+    def run(args):
+        words = ["eval", file, *options, "--rows", args.rows, "--model", args.model]
+        words += ["--results", str(args.file), "--journal", str(args.results / "journal.db")]
+        with chdir(args.data), redirect_stdout(sys.stderr):
+            if code := cli.main(words + ["--fresh"] * args.fresh, standalone_mode=False):
+                sys.exit(code)
 
     return run
 
@@ -39,27 +39,27 @@ async def without_tools(args, questions, short):
         await evaluate(agent, questions, short=short, **options)
 
 
-async def search_once(args):
+def search_once(args):
     search = documents(args.data / PASSAGES)
     questions = read_questions(args.data / HOTPOTQA, args.rows)
     asked = [replace(q, text=f"{search(q.text)}\n\nQuestion: {q.text}") for q in questions]
-    await without_tools(args, asked, short=True)
+    asyncio.run(without_tools(args, asked, short=True))
 
 
-async def reason_alone(args):
+def reason_alone(args):
     # Asked for the short answer alone, a model without tools would have no room to reason.
     questions = read_questions(args.data / GSM8K, args.rows)
     asked = [replace(q, text=f"{q.text}\n{STEP_BY_STEP}") for q in questions]
-    await without_tools(args, asked, short=False)
+    asyncio.run(without_tools(args, asked, short=False))
 
 
-async def peer(args):
+def peer(args):
     questions = read_questions(args.data / HOTPOTQA, args.rows)
-    await peers.run(args, questions, documents(args.data / PASSAGES), progress)
+    asyncio.run(peers.run(args, questions, documents(args.data / PASSAGES), progress))
 
 
-async def function_calls(args):
-    await bfcl.run(args, progress)
+def function_calls(args):
+    asyncio.run(bfcl.run(args, progress))
 
 
 CASES = {
@@ -103,7 +103,7 @@ def table_row(case, file, rows):
         CASES[case][0],
         f"{attempts[0].question.row}-{attempts[-1].question.row}",
         count,
-        Score.of([a.scores[metric] for a in attempts]),
+        scores[metric],
         f"{scores['f1'].mean:.1%}" if metric == "exact_match" else "",
         f"{usage.steps / count:.1f}",
         f"{usage.tokens / count:,.0f}",
@@ -145,7 +145,7 @@ def main():
         if args.case != "report":
             args.results.mkdir(parents=True, exist_ok=True)
             args.rows, args.file = rows_for(args.case, args), args.results / f"{args.case}.jsonl"
-            asyncio.run(CASES[args.case][1](args))
+            CASES[args.case][1](args)
         report(args, CASES if args.case == "report" else [args.case])
     except ThinkactError as error:
         sys.exit(f"Error: {error}")
