@@ -9,12 +9,19 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from .errors import UsageError
 
 T = TypeVar("T")
 
+IDLE_SECONDS = 2.0
+
+_idle: list[SimpleQueue[Callable[[], None]]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 _starting = threading.Lock()
 _background: tuple[int, asyncio.AbstractEventLoop, threading.Thread] | None = None
 
@@ -45,8 +52,25 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
         except BaseException as error:
             settle(future, error=error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put(partial(contextvars.copy_context().run, work))
     return await future
+
+
+def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
+    """A thread stays for a while after its work, as starting one costs more than a whole step."""
+    while True:
+        try:
+            inbox.get(timeout=IDLE_SECONDS)()
+        except Empty:
+            with suppress(ValueError):  # it has just been taken, so work is on its way
+                return _idle.remove(inbox)
+        else:
+            _idle.append(inbox)
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
