@@ -66,12 +66,15 @@ ARTICLES = {
     "in the world.</p>",
     "Amazon River": infobox("Physical characteristics", ("Length", "6,400&nbsp;km"))
     + "<p>The <b>Amazon</b> carries more water than any other river. Only the Nile is longer.</p>",
+    "Zephyrhills, Florida": infobox(("County", "Pasco"), ("Nickname", "City of Pure Water"))
+    + "<p><b>Zephyrhills</b> is a small city north-east of Tampa. It is known for the bottled "
+    "spring water that bears its name, and for skydiving at its airport.</p>",
     "Mercury": "<p><b>Mercury</b> may mean:</p>"
     + heading("Science")
     + "<ul><li>Mercury (planet)</li><li>Mercury (element)</li></ul>",
 }
 EDITIONS = {"en": ARTICLES, "de": {"Erde": "<p>Die <b>Erde</b> ist der dritte Planet.</p>"}}
-REDIRECTS = {"Terra": "Earth", "Modi": "Narendra Modi"}
+REDIRECTS = {"Terra": "Earth", "Modi": "Narendra Modi", "Zephyrhills": "Zephyrhills, Florida"}
 AMBIGUOUS = {"Mercury"}
 
 PAPERS = [

@@ -78,7 +78,13 @@ class Routes:
         """
         if len(due) < 2:
             return tuple(due), ()
-        far = {name: self._distances(name, passed) for name in due}
+        retries = {  # conditional edges that lead back to a due node from beyond it
+            (later, name)
+            for name in due
+            for later, distance in self._distances(name, passed).items()
+            if distance < GUESS and later in self.choices and name not in self.edges.get(later, ())
+        }
+        far = {name: self._distances(name, passed, retries) for name in due}
         # What has only just fanned out is meant to run together, whatever a chooser might do.
         reach = GUESS if len(passed) == 1 else inf
         held = {
@@ -121,7 +127,9 @@ class Routes:
                 ways |= dict.fromkeys(choice.targets.values(), 0)
         return ways
 
-    def _distances(self, start: str, passed: Sequence[str]) -> dict[str, int]:
+    def _distances(
+        self, start: str, passed: Sequence[str], closed: Collection[tuple[str, str]] = ()
+    ) -> dict[str, int]:
         """For each node that `start` leads to, how many passed nodes lie on the way."""
         found: dict[str, int] = {}
         queue = [(0, start)]
@@ -133,7 +141,8 @@ class Routes:
             if name == start or name not in passed[:1]:  # beyond the fork lies the next round
                 distance += name != start and name in passed
                 for way, length in self._ways.get(name, {}).items():
-                    heapq.heappush(queue, (distance + length, way))
+                    if (name, way) not in closed:
+                        heapq.heappush(queue, (distance + length, way))
         return found
 
     def _missing(self, name: str) -> str:

@@ -90,7 +90,7 @@ class Values:
             else:
                 changes = _without(changes, key) if key in touched(changes) else changes
                 write(changes, data, key, value)
-        if self.shape:
+        if self.shape and touched(changes):
             self.shape.convert(patch(data, changes))
         return changes
 
