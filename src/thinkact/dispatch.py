@@ -15,17 +15,22 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, Unpack
 
 import msgspec
 
+from .agent import Agent
 from .decisions import turn_lock
 from .errors import RunTaken, ThinkactError
-from .events import AnyEvent, Delta, Event, RunStarted
-from .journal import decode
+from .events import AnyEvent, Delta, Event, Prompted, RunStarted
+from .journal import encode
 from .run import Run
 from .runner import Runner, RunOptions
 from .secrets import redact_all
+from .toolbox import FIND_TOOLS
 
 T = TypeVar("T")
 
 POLL_SECONDS = 0.5
+SERVED = "s"
+"""Ends the id of each run that a server begins, as commands share its journal and its options."""
+
 log = logging.getLogger("thinkact")
 
 
@@ -122,9 +127,6 @@ class LocalDispatcher:
 
     def __init__(self, runner: Runner[Any, Any]) -> None:
         self._runner = runner
-        # The commands share the journal, and may have been given the very same options.
-        runner.launch = (runner.launch or {}) | {"served": True}
-        self._launch = redact_all(msgspec.to_builtins(runner.launch))
         self._watchers = Watchers()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._stopping = False
@@ -135,6 +137,10 @@ class LocalDispatcher:
         for info in reversed(await self._runner.journal.runs(status="running")):
             if await self.carries(info.id):
                 await self.wake(info.id)
+            elif info.id.endswith(SERVED):
+                log.warning(
+                    "Run %s is unfinished, and is left to the agent that began it.", info.id
+                )
 
     async def stop(self, grace: float = 20.0) -> None:
         self._stopping = True
@@ -147,12 +153,24 @@ class LocalDispatcher:
         self._watchers.close()
 
     async def carries(self, run: str) -> bool:
-        started = decode(run, (await self._runner.journal.store.read(run))[0])
-        if not isinstance(started, RunStarted) or started.launch != self._launch:
+        if not run.endswith(SERVED):
             return False
-        name = getattr(self._runner, "name", started.name)
-        model = getattr(getattr(self._runner, "model", None), "name", started.model)
-        return (started.name, started.model) == (name, model)
+        runner, events = self._runner, await self._runner.journal.events(run)
+        started = events[0]
+        assert isinstance(started, RunStarted)
+        launch = redact_all(msgspec.json.decode(encode(runner.launch)))
+        if (started.launch, started.name) != (launch, getattr(runner, "name", "")):
+            return False
+        if launch is not None or started.name != "agent":
+            return True
+        # An agent with neither options nor a name is known by what it showed the model.
+        if not isinstance(runner, Agent) or started.model != runner.model.name:
+            return False
+        shown = next((event for event in events if isinstance(event, Prompted)), None)
+        return shown is None or (
+            shown.instructions == redact_all(runner.prompt.instructions)
+            and shown.tools.keys() <= {*await runner.toolbox.all(), FIND_TOOLS, "read_result"}
+        )
 
     async def wake(self, run: str) -> None:
         if not self._stopping:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
@@ -81,8 +80,9 @@ def create_app(
 def _dispatcher_for(runner: Runner[Any, Any], work: bool) -> Dispatcher:
     # By name, since importing the store would need the extra.
     if type(runner.journal.store).__name__ == "PostgresStore":
-        shared: Dispatcher = import_module("thinkact.worker").PostgresDispatcher(runner, work)
-        return shared
+        from ..worker import PostgresDispatcher
+
+        return PostgresDispatcher(runner, work)
     if not work:
         raise UsageError("Only a Postgres journal has workers. Set THINKACT_JOURNAL to its URL.")
     return LocalDispatcher(runner)

@@ -54,7 +54,7 @@ def add_pages(app: FastAPI) -> None:
 
     def openapi() -> Json:
         document = routes_only()
-        _, schemas = msgspec.json.schema_components(_SHAPES, "#/components/schemas/{name}")
+        _, schemas = msgspec.json.schema_components(_SHAPES, ref_template=wire.SCHEMAS)
         token = {"token": {"type": "http", "scheme": "bearer"}}
         document["components"] = {"schemas": schemas, "securitySchemes": token}
         document["security"] = [{"token": []}, {}]

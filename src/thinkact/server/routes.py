@@ -224,6 +224,6 @@ async def _about(runs: Runs, roles: set[str]) -> Json:
         "name": runs.name,
         "kind": "agent" if isinstance(runner, Agent) else "graph",
         "description": getattr(runner, "description", ""),
-        "model": getattr(getattr(runner, "model", None), "name", ""),
+        "model": runner.model.name if isinstance(runner, Agent) else "",
         "tools": tools,
     }

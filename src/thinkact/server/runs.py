@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import decisions
 from ..agent import Agent
-from ..dispatch import Dispatcher, LocalDispatcher, Stored
+from ..dispatch import SERVED, Dispatcher, LocalDispatcher, Stored
 from ..errors import JournalError, NotFound, RunTaken, ThinkactError, UsageError
 from ..events import AnyEvent, Asked, Claimed, Forked, Message, RunEnded, RunStarted, Verdict
 from ..journal import encode
@@ -33,7 +33,7 @@ _LATER = {"Retry-After": "1"}
 class Runs:
     def __init__(self, runner: Runner[Any, Any], dispatcher: Dispatcher, limit: int) -> None:
         self.runner, self.dispatcher, self.journal = runner, dispatcher, runner.journal
-        self.name: str = getattr(runner, "name", "") or "graph"
+        self.name: str = getattr(runner, "name", "agent")
         self.stopping = False
         self._started = False
         self._starting = asyncio.Lock()
@@ -78,7 +78,7 @@ class Runs:
     ) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
         input = self._input(asked)
-        id = hashlib.sha256(encode([caller.user, key])).hexdigest()[:24] if key else new_id()
+        id = _keyed_id(caller, key) if key else _new_id()
         if not (key and await self.journal.store.info(id)):
             try:
                 async with self._launching(id):
@@ -88,8 +88,9 @@ class Runs:
                 pass
         started = (await self.journal.events(id))[0]
         assert isinstance(started, RunStarted)
-        was = started.question if isinstance(input, str) else started.input or {}
-        if (was, started.conversation) != (redact_all(input), asked.conversation):
+        again = redact_all(self.runner._describe(input))
+        body = again["question"], again.get("input"), asked.conversation
+        if (started.question, started.input, started.conversation) != body:
             raise Refused(409, "This Idempotency-Key was used before, with another body.")
         return id, False
 
@@ -99,7 +100,7 @@ class Runs:
             turns = [f"{message.role}: {message.text}" for message in history]
             question = "\n\n".join(turns) if len(history) > 1 else history[0].text
             return (await self.start(caller, Question(question)))[0]
-        async with self._launching(id := new_id()):
+        async with self._launching(id := _new_id()):
             # Nothing says what those earlier answers were based on.
             run = await self.runner._begin(history[-1].text, _options(caller, id), untrusted=True)
             asked = tuple(message.text for message in history[:-1:2])
@@ -114,7 +115,7 @@ class Runs:
             alone and isinstance(dispatcher, LocalDispatcher) and isinstance(self.runner, Agent)
         ):
             return await self.rested((await self.start(caller, asked, key))[0])
-        input, id = self._input(asked), new_id()
+        input, id = self._input(asked), _new_id()
         await self._admit(id)
         try:
             with self.awaited():
@@ -210,7 +211,7 @@ class Runs:
         await self.own(caller, source)
         if not isinstance(self.runner, Agent):
             raise UsageError("This server has a graph, and only an agent can fork a run.")
-        async with self._launching(id := new_id()):
+        async with self._launching(id := _new_id()):
             options = _options(caller, id, fork.conversation)
             await self.runner.fork(source, at=fork.at, question=fork.question, **options)
             return await self.journal.info(id)
@@ -298,6 +299,15 @@ def reply_to(ended: RunEnded) -> str:
 
 def _options(caller: Caller, id: str, conversation: str | None = None) -> RunOptions:
     return {"id": id, "user": caller.user, "roles": caller.roles, "conversation": conversation}
+
+
+def _new_id() -> str:
+    return new_id() + SERVED
+
+
+def _keyed_id(caller: Caller, key: str) -> str:
+    """The journal refuses a second run with the same id, so it needs no table of keys."""
+    return hashlib.sha256(encode([caller.user, key])).hexdigest()[:24] + SERVED
 
 
 def _not_found(id: str) -> NotFound:

@@ -22,6 +22,7 @@ from ..pricing import price
 T = TypeVar("T")
 
 NESTING = 64
+SCHEMAS = "#/components/schemas/{name}"
 log = logging.getLogger("thinkact")
 
 _CODES: dict[type[Exception], int] = {
@@ -109,7 +110,7 @@ def described(takes: type | None = None, gives: Any = None, code: int = 200) -> 
     """A route's OpenAPI entry. FastAPI cannot work that out from msgspec's types."""
 
     def content(shape: Any) -> Json:
-        (schema,), _ = msgspec.json.schema_components([shape], "#/components/schemas/{name}")
+        (schema,), _ = msgspec.json.schema_components([shape], ref_template=SCHEMAS)
         return {"content": {"application/json": {"schema": schema}}}
 
     extra: Json = {"requestBody": content(takes)} if takes else {}
