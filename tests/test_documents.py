@@ -124,11 +124,11 @@ def test_a_passage_named_by_the_best_one_comes_next(folder):
     assert found.endswith("It sits in room 4.")
 
 
-def test_a_run_sees_no_passage_twice(folder):
+def test_a_run_sees_only_the_best_match_twice(folder):
     search = documents(folder({f"{n}.txt": f"apple {n}" for n in range(3)}), passages=2)
     run, other = (Context(user="u", run=name, deps=None) for name in "ab")
     first, second, third = (search("apple", run) for _ in range(3))
-    assert [text.count("apple") for text in (first, second, third)] == [2, 1, 0]
+    assert [text.count("apple") for text in (first, second, third)] == [2, 2, 0]
     assert "shown earlier" in second
     assert search("apple", run) == third
     assert "No other passage" in search("apples", run)

@@ -12,6 +12,8 @@ from .index import DocumentIndex
 from .ranking import rank
 
 _NAMED_PROBLEMS = 3
+# A later search is for one thing. What scores under this share of the best match only misleads.
+_LATER_SHARE = 0.6
 
 
 def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
@@ -34,14 +36,16 @@ def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
         if queries.count(query) >= 2:
             return "That query's best passages were shown earlier. Answer, or try other words."
         queries.append(query)
-        ranked = rank(searcher, query, passages + len(seen))
-        # A repeated best match is named, or the model would take it that there is no such passage.
-        parts = [f"{p.heading}: shown earlier." for p in ranked[:1] if p in seen]
-        fresh = [passage for passage in ranked if passage not in seen][:passages]
+        ranked = rank(searcher, query, passages + len(seen), _LATER_SHARE if seen else 0)
+        # The best match is always given: a small model answers from whatever it read last.
+        parts = [f"{p.heading} (shown earlier)\n{p.text}" for p in ranked[:1] if p in seen]
+        fresh = [passage for passage in ranked if passage not in seen][: passages - len(parts) or 1]
         seen.update(fresh)
         parts += [f"{passage.heading}\n{passage.text}" for passage in fresh]
         if not fresh:
-            parts.append(f"No {'other ' if ranked else ''}passage matches. Try other words.")
+            parts.append(
+                "No other passage matches." if ranked else "No passage matches. Try other words."
+            )
         if problems:
             more = len(problems) - _NAMED_PROBLEMS
             named = "; ".join(problems[:_NAMED_PROBLEMS]) + (f"; {more} more" if more > 0 else "")

@@ -41,8 +41,11 @@ def entry(passage: Passage, version: str) -> Document:
     return document
 
 
-def rank(searcher: Searcher, query: str, count: int) -> list[Passage]:
-    """The best passages: by BM25, then favouring those whose title is mentioned."""
+def rank(searcher: Searcher, query: str, count: int, share: float = 0) -> list[Passage]:
+    """The best passages: by BM25, then favouring those whose title is mentioned.
+
+    Each has at least `share` of the best one's score.
+    """
     asked = terms(query)[:_MAX_TERMS]
     hits = searcher.search(_query(asked), max(count, _CANDIDATES), count=False).hits
     scores = {
@@ -63,7 +66,8 @@ def rank(searcher: Searcher, query: str, count: int) -> list[Passage]:
     for passage, name in names.items():
         if name and name in cited and name not in names[best] and name not in wording:
             scores[passage] = min(scores[passage] + _CITED_BONUS, scores[best] - 1e-6)
-    return sorted(scores, key=scores.__getitem__, reverse=True)[:count]
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:count]
+    return [passage for passage in ranked if scores[passage] >= share * scores[best]]
 
 
 def _query(asked: list[str]) -> Query:
