@@ -106,7 +106,7 @@ async def test_a_call_names_a_real_tool_and_fits_its_schema(model, weights, prot
         Message("user", "Paint it."),
     ]
     patient = LocalModel(str(weights), max_tokens=300, **SMALL)
-    reply = await ask(patient, *history, protocol=protocol, tools=(paint,), output=OUTPUT)
+    reply = await ask(patient, *history, protocol=protocol, tools=(paint,), output=OUTPUT, step=4)
     await patient.close()
     calls = protocol_named(protocol).parse(reply, {"paint": paint}).calls
     assert {call.tool for call in calls} == {"paint"}

@@ -6,18 +6,25 @@ Every reply ends where the model would end its turn: made to write more, a small
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from ..events import Json
 from ..model import Request
 from ..tooling import AnyTool
-from .prompts import OPENING
+from .prompts import CLOSEST, ENOUGH, FIT, UNFIT, WANTED, WORKING
+
+Manner: TypeAlias = Literal["free", "acting", "working", "weighing", "closing"]
+"""How a reply in the text protocol must go.
+
+`acting` ends in a call. `working` starts on a problem's first step. `weighing` says what is wanted
+and whether the closest tool gives it, and is then bound by that verdict. `closing` gives up searching.
+"""
 
 MOST_CALLS = 8
 """Calls in one step. With no bound, a small model can list the same call for ever."""
-LONGEST_THOUGHT = 40
+LONGEST_THOUGHT = 60
 """In lines: room to work through a problem, but not to go round in circles."""
 
 # Spaced as models write JSON. With free whitespace they can pad a value without end.
@@ -29,13 +36,13 @@ _NESTED = {"items", "prefixItems", "anyOf", "additionalProperties"}
 _NAMED = {"properties", "$defs", "definitions"}
 
 
-def grammar_for(request: Request) -> str:
+def grammar_for(request: Request, manner: Manner = "free") -> str:
     """The grammar for the next reply, or "" if any text will do."""
     tools = () if request.must_answer else request.tools
     if not request.tools:
         rules = ["start: output"] if request.output else []
     elif request.protocol == "text":
-        rules = _text_rules(tools, bool(request.output))
+        rules = _text_rules(tools, bool(request.output), manner)
     else:
         rules = _json_rules(tools, bool(request.output))
     if request.output:
@@ -43,20 +50,30 @@ def grammar_for(request: Request) -> str:
     return "\n".join(["%llguidance {}", *rules]) if rules else ""
 
 
-def _text_rules(tools: tuple[AnyTool, ...], typed: bool) -> list[str]:
+def _text_rules(tools: tuple[AnyTool, ...], typed: bool, manner: Manner) -> list[str]:
     # Lines are counted and characters are not: a count inside a negation exhausts the lexer.
     rules = [
         r"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Answer|Observation):|PAUSE)[^\n]*/",
-        rf'FIRST: "Thought: {OPENING} " PROSE "\n1. " PROSE "\n"',
-        r'NEXT: PROSE "\n"',
-        f"thought: FIRST NEXT{{0,{LONGEST_THOUGHT}}}",
+        r'LINE: PROSE "\n"',
+        r'FIRST: "Thought: " (/\S[^\n]*/ & PROSE) "\n"',
+        f"more: LINE{{0,{LONGEST_THOUGHT}}}",
         f'answer: "Answer: " {"output" if typed else "TEXT"}',
         r'TEXT: /\S[^\n]*/ ("\n" PROSE)*',
     ]
     if not tools:
-        return ["start: thought answer", *rules]
+        return [f'start: "Thought: {ENOUGH}" LINE more answer', *rules]
+    names = " | ".join(f'"{tool.name}"' for tool in tools)
+    starts = {
+        "free": "FIRST more (answer | actions)",
+        "closing": f'"Thought: {ENOUGH}" LINE more (answer | actions)',
+        "acting": "FIRST more actions",
+        "working": f"{_quoted(f'Thought: {WORKING}')} LINE more (answer | actions)",
+        "weighing": f'"Thought: {WANTED}" LINE "{CLOSEST} " ({names}) ", which" LINE '
+        rf'("{FIT}" LINE actions | "{UNFIT}" LINE answer)',
+    }
     return [
-        f'start: thought (answer | action{{1,{MOST_CALLS}}} "PAUSE")',
+        f"start: {starts[manner]}",
+        f'actions: action{{1,{MOST_CALLS}}} "PAUSE"',
         rf'action: "Action: " ({" | ".join(map(_action, range(len(tools)), tools))}) "\n"',
         r"PLAIN: /[^\s{][^\n]{0,500}/",
         *rules,
@@ -89,7 +106,11 @@ def _arguments(tools: tuple[AnyTool, ...]) -> list[str]:
 
 
 def _json(schema: Json) -> str:
-    return f"%json {msgspec.json.encode(_shape(schema) | {'x-guidance': _STYLE}).decode()}"
+    return f"%json {_quoted(_shape(schema) | {'x-guidance': _STYLE})}"
+
+
+def _quoted(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _shape(schema: Any) -> Any:

@@ -34,8 +34,13 @@ To use a tool, reply with only this JSON object, on one line for each call:
 {"tool_name": "NAME", "tool_args": {"ARGUMENT": "VALUE"}}
 You then get an Observation. When you know the answer, or no tool fits, just give the answer.""",
 }
-OPENING = "The user asks for"
-"""How a thought begins. Having said what is wanted, a small model stops answering beside it."""
+# Phrases of the examples that a grammar can make a model repeat.
+WANTED = "The user asks for"
+CLOSEST = "The closest tool is"
+FIT = "That is what the user needs"
+UNFIT = "That is not what the user needs"
+ENOUGH = "I will answer from what I have."
+WORKING = "Let's break down the problem step by step.\n\nStep 1:"
 SEARCHING = "I will search the documents first."
 _REPEATED_LENGTH = 1000
 _SEARCHES = ("search_documents", "wikipedia")
@@ -77,9 +82,7 @@ def _examples(search: str, calculate: bool, others: bool) -> tuple[Message, ...]
         *(_calculating() if calculate else ()),
         *(_choosing() if others or not (search or calculate) else ()),
         Message("user", "Those examples were made up, so forget them. Now we begin. Hello!"),
-        Message(
-            "assistant", "Hello! How can I help?", f"{OPENING} nothing.\n1. No tool is needed."
-        ),
+        Message("assistant", "Hello! How can I help?", "A greeting needs no tool."),
     ]
     return tuple(turns)
 
@@ -93,63 +96,79 @@ def _step(thought: str, tool: str, *calls: tuple[Json, str], question: str) -> l
 
 
 def _searching(tool: str) -> list[Message]:
-    question = "In which town was the architect of the Orlin Tower born?"
-    wish = f"{OPENING} a town: the birthplace of the Orlin Tower's architect."
-    reflex = tool == "search_documents"
+    def hops(question: str, *steps: tuple[str, str, str]) -> list[Message]:
+        turns = [Message("user", question)]
+        for thought, query, found in steps:
+            if tool == "search_documents" and len(turns) == 1:
+                thought, query = SEARCHING, question.partition("\n")[0]
+            turns += _step(thought, tool, ({"query": query}, found), question=question)
+        return turns
+
     return [
-        Message("user", question),
-        *_step(
-            SEARCHING if reflex else f"{wish}\n1. I must look up who the architect was.",
-            tool,
+        *hops(
+            "Which is older, Tessel Hall or the Brae Mill?",
+            ("I need the year of each.", "Tessel Hall", "Tessel Hall\nIt was opened in 1931."),
             (
-                {"query": question if reflex else "Orlin Tower"},
-                "Orlin Tower\nThe Orlin Tower is a lighthouse in Port Averly, built in 1902 to "
-                "plans by Mara Venn.",
+                "Tessel Hall was opened in 1931. Now I need the year of the Brae Mill.",
+                "Brae Mill built",
+                "Brae Mill\nThe Brae Mill is a museum in a sawmill of 1874.",
             ),
-            question=question,
-        ),
-        *_step(
-            f'{wish}\n1. The passage on the Orlin Tower says "built in 1902 to plans by Mara '
-            'Venn". So the architect is Mara Venn.\n'
-            "2. No passage says where Mara Venn was born. I must search for that.",
-            tool,
-            (
-                {"query": "Mara Venn born"},
-                "Mara Venn\nMara Venn (born 1861 in Keswold) was an architect based in Dunmere.",
-            ),
-            question=question,
         ),
         Message(
             "assistant",
-            "The tower's architect, Mara Venn, was born in Keswold.",
-            f'{wish}\n1. The passage on Mara Venn says "born 1861 in Keswold".\n'
-            "2. Keswold is a town, so that is what was asked for.",
+            "The Brae Mill is older: it dates from 1874, and Tessel Hall from 1931.",
+            "Tessel Hall is from 1931 and the Brae Mill is from 1874. 1874 is earlier than 1931.",
+        ),
+        *hops(
+            "The Orlin Tower was designed by an architect who was trained by whom?\n"
+            "Give just the short answer.",
+            (
+                "First I need the architect of the Orlin Tower.",
+                "Orlin Tower",
+                "Orlin Tower\nThe Orlin Tower is a lighthouse built to plans by Mara Venn.",
+            ),
+            (
+                "The architect of the Orlin Tower is Mara Venn. Now I need who trained Mara Venn.",
+                "Mara Venn trained by",
+                "Mara Venn\nMara Venn was an architect. She trained under Ivo J. Rask in Dunmere.",
+            ),
+        ),
+        Message(
+            "assistant",
+            "Ivo J. Rask",
+            'I need who trained Mara Venn. The text says "She trained under Ivo J. Rask".',
         ),
     ]
 
 
 def _calculating() -> list[Message]:
     question = (
-        "A club has 14 adults and 3 more than twice as many children. Adults pay $18.50 and "
-        "children pay $7 less. How much do they all pay?"
+        "A club has 14 adults and 3 more than twice as many children. A fifth of the members stay "
+        "home, and the rest go on a trip that costs $187.35 each. What does the trip cost in all?"
     )
-    wish = f"{OPENING} the total that adults and children pay, in dollars."
     return [
         Message("user", question),
         *_step(
-            f"{wish}\n"
-            "1. There are 14 adults. Twice as many is 2 * 14 = 28.\n"
-            "2. There are 3 more children than that, so there are 28 + 3 = 31 children.\n"
-            "3. An adult pays $18.50. A child pays $7 less, so a child pays 18.50 - 7 = $11.50.\n"
-            "4. The adults pay 14 * 18.50 and the children pay 31 * 11.50. The total is their sum.",
+            f"{WORKING} Find the number of children.\n"
+            "The problem says that there are 3 more children than twice the number of adults.\n"
+            "Children = 2 * 14 adults + 3 = 28 + 3 = 31\n\n"
+            "Step 2: Find the number of members.\n"
+            "The members are the adults and the children together.\n"
+            "Members = 14 adults + 31 children = 45\n\n"
+            "Step 3: Find how many go on the trip.\n"
+            "A fifth of the members stay home, which is 45 / 5 = 9. The rest go.\n"
+            "Travellers = 45 members - 9 at home = 36\n\n"
+            "Step 4: Find the total cost, which is what the question asks for.\n"
+            "Each of the 36 travellers pays $187.35.\n"
+            "Total cost = 36 * $187.35",
             "calculate",
-            ({"expression": "14 * 18.50 + 31 * 11.50"}, "615.5"),
+            ({"expression": "36 * 187.35"}, "6744.6"),
             question=question,
         ),
         Message(
             "assistant",
-            "They pay $615.50 in all.",
-            f"{wish}\n1. The result, 615.5, is for both adults and children, so it is that total.",
+            "The trip costs $6,744.60 in all.",
+            "The question asks for the total cost of the trip, and 6744.6 is that total.",
         ),
     ]
 
@@ -157,20 +176,17 @@ def _calculating() -> list[Message]:
 def _choosing() -> list[Message]:
     listed = "Suppose your only tool is rent(city: string, rooms: integer): Get the usual rent."
     question = "What is the rent for 2 rooms in Lyon and in Graz?"
-    wish = f"{OPENING} two rents: for 2 rooms in Lyon, and for 2 rooms in Graz."
+    closest = f"{CLOSEST} rent, which gives the usual rent in a city."
     return [
         Message("user", f"{listed}\nWhat does it cost to buy a flat in Lyon?"),
         Message(
             "assistant",
             "I cannot look up purchase prices, only rents.",
-            f"{OPENING} the purchase price of a flat.\n"
-            "1. The tool rent gives the usual rent.\n"
-            "2. A rent is not a purchase price, so the tool does not fit.",
+            f"{WANTED} the purchase price of a flat.\n{closest}\n{UNFIT}.",
         ),
         Message("user", question),
         *_step(
-            f"{wish}\n1. The tool rent gives the usual rent.\n"
-            "2. That is what was asked for, so the tool fits. I need 2 calls.",
+            f"{WANTED} the rent in two cities.\n{closest}\n{FIT}, in 2 calls.",
             "rent",
             ({"city": "Lyon", "rooms": 2}, "900 EUR"),
             ({"city": "Graz", "rooms": 2}, "750 EUR"),
@@ -179,7 +195,7 @@ def _choosing() -> list[Message]:
         Message(
             "assistant",
             "Two rooms cost 900 EUR in Lyon and 750 EUR in Graz.",
-            f"{wish}\n1. The results are 900 EUR for Lyon and 750 EUR for Graz.",
+            "Both calls worked, so nothing is left to do.",
         ),
     ]
 

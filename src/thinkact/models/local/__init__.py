@@ -14,8 +14,7 @@ from msgspec import Meta, Struct
 from ...errors import UsageError
 from ...events import TextDelta, Usage
 from ...model import Emit, Model, ProtocolName, Reply, Request
-from ...protocols.grammar import grammar_for
-from .habits import first_search, narrowed
+from .habits import first_search, guided_grammar
 from .weights import DEFAULT, gguf_path, located
 
 if TYPE_CHECKING:
@@ -93,7 +92,7 @@ class LocalModel(Model):
         settings = self._settings
         self._engine = engine_for(gguf_path(self._source), settings.window, settings.threads, self)
         options = {
-            "grammar": grammar_for(narrowed(request)),
+            "grammar": guided_grammar(request),
             "n_predict": settings.max_tokens,
             "temperature": settings.temperature,
             "seed": settings.seed,

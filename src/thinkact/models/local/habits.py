@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import msgspec
 from msgspec.structs import replace
 
-from ...events import Message
 from ...model import Request
+from ...protocols.grammar import Manner, grammar_for
 from ...protocols.prompts import SEARCHING
 
 SEARCH = "search_documents"
@@ -33,14 +31,18 @@ def first_search(request: Request) -> str | None:
     return f"Thought: {SEARCHING}\nAction: {SEARCH}: {args}\nPAUSE"
 
 
-def narrowed(request: Request) -> Request:
-    """The request without the document search, once more searching is unlikely to help."""
-    steps = _this_run(request)
-    if sum(any(call.tool == SEARCH for call in step.calls) for step in steps) < MOST_SEARCHES:
-        return request
-    others = tuple(tool for tool in request.tools if tool.name != SEARCH)
-    return replace(request, tools=others) if others else replace(request, must_answer=True)
-
-
-def _this_run(request: Request) -> Sequence[Message]:
-    return request.history[-2 * request.step :] if request.step else ()
+def guided_grammar(request: Request) -> str:
+    """The grammar for this step, narrowed to what is worth doing at this point of the run."""
+    if not request.tools:
+        return grammar_for(request)
+    steps = request.history[-2 * request.step :] if request.step else ()
+    searches = sum(any(call.tool == SEARCH for call in step.calls) for step in steps)
+    manner: Manner = "free"
+    if searches >= MOST_SEARCHES:
+        manner, others = "closing", tuple(tool for tool in request.tools if tool.name != SEARCH)
+        request = replace(request, tools=others) if others else replace(request, must_answer=True)
+    elif request.step == searches == 1:
+        manner = "acting"
+    elif not request.step:
+        manner = "working" if any(t.name == "calculate" for t in request.tools) else "weighing"
+    return grammar_for(request, manner)
