@@ -299,6 +299,12 @@ async def test_a_budget_ends_the_run_with_a_last_answer(limits):
     assert (result.usage.tokens, result.usage.cost) == (330, 0.75)
 
 
+async def test_a_token_budget_binds_a_model_that_reports_no_usage():
+    model = ScriptedModel(lambda request: "So far." if request.must_answer else call("tick"))
+    result = await Agent(model, tools=[tick], limits=Limits(tokens=200)).run("Go")
+    assert "200 tokens" in result.reason
+
+
 async def test_a_time_budget_cuts_a_slow_read_short():
     @tool(effect="read")
     async def tick():

@@ -17,7 +17,7 @@ from msgspec.structs import force_setattr, replace
 from . import events as ev
 from .events import NO_USAGE, Usage
 from .journal import Journal, Listener, Turns
-from .limits import Limits
+from .limits import Budget, Limits
 from .policy import Policy
 from .state import State, apply, unfinished
 from .store import Append, Row, RunInfo
@@ -82,6 +82,11 @@ class Run:
     @property
     def untrusted(self) -> bool:
         return self.state.untrusted or any(run.state.untrusted for run in self.above)
+
+    @property
+    def budgets(self) -> list[Budget]:
+        daily = [policy.daily for policy in self.policies if policy.daily]
+        return [*(run.limits for run in (self, *self.above)), *daily]
 
     def roles_of(self, user: str) -> frozenset[str]:
         started = self.state.started

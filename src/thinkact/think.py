@@ -75,6 +75,10 @@ async def think(
     usage = replace(reply.usage, steps=1)
     if usage.cost is None and run.priced and usage.tokens:
         usage = replace(usage, cost=price(name, usage))
+    if not usage.tokens and any(budget.tokens for budget in run.budgets):
+        # A server that reports no usage must not slip past a token budget.
+        read, written = len(request.system) + run.state.size, len(reply.text) + len(reply.reasoning)
+        usage = replace(usage, input_tokens=read // 4, output_tokens=written // 4)
     return ModelReplied(
         model=name,
         usage=usage,
@@ -90,8 +94,7 @@ async def think(
 
 def check_price(run: Run, model: Model) -> None:
     """Refuse a money budget that could not be kept."""
-    budgets = [*(r.limits for r in (run, *run.above)), *(p.daily for p in run.policies)]
-    if any(budget and budget.money is not None for budget in budgets):
+    if any(budget.money for budget in run.budgets):
         if not model.has_price():
             raise UsageError(
                 f"A money budget needs a price, and that of {model.name} is unknown. "
