@@ -16,10 +16,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..dispatch import log
 from ..errors import ThinkactError, UsageError
 from ..runner import DEFAULT_USER
 from .tokens import Tokens, digest
-from .wire import Refused, error_response, log
+from .wire import Refused, error_response
 
 BURST_SECONDS = 2
 _PUBLIC = re.compile(r"/(?:|health|ready|openapi\.json|docs|(?:static|docs)/.*)")

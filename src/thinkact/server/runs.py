@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import decisions
 from ..agent import Agent
-from ..dispatch import SERVED, Dispatcher, LocalDispatcher, Stored
+from ..dispatch import SERVED, Dispatcher, LocalDispatcher, Stored, log
 from ..errors import JournalError, NotFound, RunTaken, ThinkactError, UsageError
 from ..events import AnyEvent, Asked, Claimed, Forked, Message, RunEnded, RunStarted, Verdict
 from ..journal import encode
@@ -129,6 +129,7 @@ class Runs:
         except ThinkactError as error:
             if error.run is None or isinstance(error, JournalError):
                 raise
+            log.warning("Run %s failed: %s", id, error)
             return await self.rested(id)
         finally:
             self._in_flight.discard(id)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -15,15 +14,16 @@ from starlette.responses import Response
 
 from .. import errors
 from .. import events as ev
+from ..dispatch import log
 from ..events import Json
 from ..journal import encode
 from ..pricing import price
+from ..secrets import redact
 
 T = TypeVar("T")
 
 NESTING = 64
 SCHEMAS = "#/components/schemas/{name}"
-log = logging.getLogger("thinkact")
 
 _CODES: dict[type[Exception], int] = {
     errors.NotFound: 404,
@@ -128,8 +128,8 @@ def refusal_for(error: Exception) -> Refused:
         return error
     for kind, code in _CODES.items():
         if isinstance(error, kind):
-            return Refused(code, str(error))
-    log.error("%s", error)  # it may name the server's files and hosts
+            return Refused(code, redact(str(error)))
+    log.error("%s", redact(str(error)))  # it may name the server's files and hosts
     return Refused(503, "The server cannot do that now. Its log says why.")
 
 

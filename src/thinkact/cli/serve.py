@@ -1,0 +1,101 @@
+"""`serve`, and `token`, which says who may use the server."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+import time
+from typing import Any
+
+import click
+
+from ..errors import UsageError
+from ..server.access import ServerLimits, is_loopback
+from ..server.tokens import Tokens
+from .options import AgentOptions, agent_options_without, build
+from .text import count, one_line, print_json
+
+_USUAL = ServerLimits()
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--host", default="127.0.0.1", help="Any but a loopback address needs tokens.")
+@click.option("--port", default=8000, type=click.IntRange(0, 65535), help="0 takes a free one.")
+@click.option("--no-worker", is_flag=True, help="Leave a Postgres journal's runs to workers.")
+@click.option("--max-body", default=_USUAL.body, help="Bytes in a request.")
+@click.option("--max-rate", default=float(_USUAL.rate), help="Requests a second from one user.")
+@click.option("--max-runs", default=_USUAL.runs, help="Runs in flight.")
+@agent_options_without("conversation", "user", "json")
+def serve(options: AgentOptions, host: str, port: int, no_worker: bool, **most: Any) -> None:
+    """Start the HTTP server and its page."""
+    from ..server import create_app
+    from ..server.listening import Server, allow_many_connections, listen
+
+    limits = ServerLimits(body=most["max_body"], rate=most["max_rate"], runs=most["max_runs"])
+    tokens = Tokens().read()
+    if not is_loopback(host) and not tokens:
+        raise UsageError(f"Listening on {host!r} needs tokens. Run: thinkact token issue USER")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    runner = build(options)
+    app = create_app(runner, limits=limits, work=not no_worker)
+    allow_many_connections()
+    server, listener = Server(app), listen(host, port)
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+    async def run() -> None:
+        async with runner:
+            # Here, so that a tool or journal that cannot be used is an error and no traceback.
+            if toolbox := getattr(runner, "toolbox", None):
+                await toolbox.all()
+            await app.state.runs.open()
+            # uvicorn raises the signal again when it is done, which must not cut closing short.
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop, server.handle_exit)
+            who = "this machine" if tokens is None else "holders of a token"
+            click.echo(f"Serving {one_line(app.state.runs.name)} to {who} at {address}", err=True)
+            await server.serve([listener])
+
+    with listener, asyncio.Runner(loop_factory=server.config.get_loop_factory()) as loop:
+        loop.run(run())
+
+
+@click.group()
+def token() -> None:
+    """Manage the server's access tokens. THINKACT_TOKENS names their file."""
+
+
+@token.command()
+@click.argument("user")
+@click.option("--role", "roles", metavar="ROLE", multiple=True, help="May be given several times.")
+def issue(user: str, roles: tuple[str, ...]) -> None:
+    """Print a new token. From now on, every caller needs one."""
+    listed = (role.strip() for given in roles for role in given.split(","))
+    click.echo(asyncio.run(Tokens().issue(user, listed)))
+    click.echo("Keep it now: only its hash is stored.", err=True)
+
+
+@token.command("list")
+@click.option("--json", is_flag=True, help="Print JSON.")
+def list_tokens(json: bool) -> None:
+    """List each token's id, day of issue, user and roles."""
+    found = (Tokens().read() or {}).values()
+    if json:
+        fields = ("id", "user", "roles", "issued")
+        return print_json([{name: getattr(token, name) for name in fields} for token in found])
+    for token in found:
+        day = time.strftime("%Y-%m-%d", time.localtime(token.issued))
+        click.echo(f"{token.id}  {day}  {one_line(token.user)}  {one_line(','.join(token.roles))}")
+    if not found:
+        click.echo("There are no tokens.", err=True)
+
+
+@token.command()
+@click.argument("which", metavar="ID|USER")
+def revoke(which: str) -> None:
+    """Revoke one token, or all of a user's. Running servers refuse them at once."""
+    tokens = Tokens()
+    click.echo(f"Revoked {count(len(asyncio.run(tokens.revoke(which))), 'token')}.", err=True)
+    if not tokens.read():
+        how = f"To serve this machine without tokens, delete {tokens.path} and restart."
+        click.echo(f"None is left, so nobody is let in. {how}", err=True)
