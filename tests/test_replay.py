@@ -187,7 +187,7 @@ def test_an_exported_run_is_a_regression_test(recording, tmp_path):
         assert_replays(today(limits=Limits(steps=2)), path)
 
     lines = recording.dumps().splitlines(keepends=True)
-    for damaged in (b"", b"\xff", b"[]", lines[0], b"".join(lines[:3] + lines[4:])):
+    for damaged in (b"", b"\xff", b"[]", b"".join(lines[:-1]), b"".join(lines[:3] + lines[4:])):
         path.write_bytes(damaged)
         with pytest.raises(UsageError):
             assert_replays(today(), path)

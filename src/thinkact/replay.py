@@ -37,6 +37,7 @@ _NO_GUARDS = Policy(
 class _Header(msgspec.Struct):
     format: int
     recording: str
+    events: int
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,18 @@ class Recording:
             header = msgspec.json.decode(first, type=_Header)
             if header.format > ev.FORMAT:
                 raise ValueError("a newer thinkact made it")
+            if header.events != len(lines):
+                raise ValueError(f"it should hold {header.events} events, and has {len(lines)}")
             decoder: msgspec.json.Decoder[ev.AnyEvent] = msgspec.json.Decoder(ev.AnyEvent)
             return cls(header.recording, [*map(decoder.decode, lines)])
         except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            raise UsageError(f"{path} is not a file from `thinkact export`: {error}") from None
+            raise UsageError(
+                f"{path} is not a whole file from `thinkact export`: {error}"
+            ) from None
 
     def dumps(self) -> bytes:
         """JSON Lines: a header, then each event as the journal stores it."""
-        lines = (_Header(ev.FORMAT, self.run), *self.events)
+        lines = (_Header(ev.FORMAT, self.run, len(self.events)), *self.events)
         return b"".join(encode(line) + b"\n" for line in lines)
 
     def by_run(self) -> dict[str, list[ev.AnyEvent]]:
