@@ -35,6 +35,8 @@ class Config(Struct, frozen=True, kw_only=True):
     policy: Policy | None = None
     triggers: tuple[Json, ...] = ()
     """The fields of each `Trigger` of the rules model."""
+    limits_written: tuple[str, ...] = ()
+    """Not a key of the file: which limits it names, as against those left at their defaults."""
 
 
 def load(path: str | os.PathLike[str] = FILE_NAME) -> Config:
@@ -62,6 +64,7 @@ def load(path: str | os.PathLike[str] = FILE_NAME) -> Config:
     models = (config.model,) if isinstance(config.model, str) else config.model
     return structs.replace(
         config,
+        limits_written=tuple(data.get("limits", ())),
         model=",".join(absolute_model(name, file.parent) for name in models) if models else None,
         tools=config.tools and tuple(absolute_tool(name, file.parent) for name in config.tools),
         docs=paths(config.docs),
@@ -114,6 +117,7 @@ def _check_keys(data: Any, expected: inspect.Type, where: str) -> None:
             _check_keys(item, expected.item_type, where)
     elif isinstance(expected, inspect.StructType) and isinstance(data, Mapping):
         fields = {field.name: field.type for field in expected.fields}
+        fields.pop("limits_written", None)
         for key, value in data.items():
             if key not in fields:
                 raise _unknown(key, [*fields], where)

@@ -47,6 +47,7 @@ COMMANDS = {
     },
 }
 _TARGETS = {name: entry[0] for group in COMMANDS.values() for name, entry in group.items()}
+_from_dotenv: list[str] = []
 
 
 class _Commands(click.Group):
@@ -68,6 +69,13 @@ class _Commands(click.Group):
         for heading, group in COMMANDS.items():
             with formatter.section(heading):
                 formatter.write_dl([(f"{name:8}", entry[1]) for name, entry in group.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            "".join(args).encode()
+        except UnicodeError:
+            raise click.UsageError("An argument is not text in this locale's encoding.") from None
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -116,4 +124,13 @@ def read_dotenv() -> None:
             written = binding.original.string
             line = binding.original.line + written.count("\n", 0, -len(written.lstrip()))
             raise UsageError(f"Line {line} of .env is not of the form NAME=value.")
-    load_dotenv(stream=io.StringIO(text), override=False)
+    # Another folder's file is put aside, or its address for a provider would get this one's key.
+    for name in _from_dotenv:
+        if not name.startswith("THINKACT_"):
+            os.environ.pop(name, None)
+    before = {*os.environ}
+    try:
+        load_dotenv(stream=io.StringIO(text), override=False)
+    except UnicodeError:
+        raise UsageError(".env has letters that this locale lacks. Set PYTHONUTF8=1.") from None
+    _from_dotenv[:] = os.environ.keys() - before

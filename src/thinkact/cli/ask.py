@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from contextlib import suppress
 from typing import Any
@@ -42,6 +43,8 @@ def chat(options: AgentOptions) -> None:
     Ctrl-C cancels the present question. With --conversation, a later chat goes on from this one.
     """
     conversation = options.conversation or f"chat-{new_id()[:8]}"
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
     at_terminal, worst = sys.stdin.isatty(), 0
     with session_for(options) as session:
         while (question := _next_question(at_terminal)) is not None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from .. import models, tools
 from ..agent import Agent
@@ -18,7 +18,6 @@ from ..errors import UsageError
 from ..events import Json, Prompted
 from ..gate import Gate
 from ..journal import Journal
-from ..limits import Limits
 from ..model import Model
 from ..runner import Runner
 from ..state import State
@@ -180,9 +179,8 @@ def _tools(options: AgentOptions) -> list[ToolSource]:
 def _govern(runner: Runner[Any, Any], config: Config) -> None:
     """Put the user's own agent under the file's limits and policy."""
     if config.limits:
-        usual = asdict(Limits())
-        changed = {k: value for k, value in asdict(config.limits).items() if value != usual[k]}
-        runner.limits = replace(runner.limits, **changed)
+        written = {name: getattr(config.limits, name) for name in config.limits_written}
+        runner.limits = replace(runner.limits, **written)
     if config.policy and runner.policy is None:
         runner.policy = config.policy
         if toolbox := getattr(runner, "toolbox", None):

@@ -9,14 +9,15 @@ from importlib.util import find_spec
 import click
 
 from ..agent import Agent
+from ..config import Config
 from ..errors import UsageError
 from ..limits import Limits
 from ..result import Result
 from ..secrets import redact
 from ..threads import block_on
 from . import FAILED
-from .building import why_this_model
-from .options import AgentOptions, agent_options_without, build, journal_location
+from .building import choose_model
+from .options import AgentOptions, agent_options_without, build, journal_location, read_config
 from .screen import screen_on
 from .session import Session
 from .text import count, print_json
@@ -39,13 +40,17 @@ def doctor(options: AgentOptions) -> None:
         if not options.json:
             screen.write(label, text, colour)
 
+    if not options.agent:  # said first, as it explains any failure to load the model
+        name, why = choose_model(options, read_config(options.config) or Config())
+        say("Model", name)
+        say("Why", why)
     agent = build(options)
     if not isinstance(agent, Agent):
         raise UsageError("A graph has no one model to try. Use --model.")
     with Session.starting(agent, options):
         protocol = agent.prompt.protocol.name
-        say("Model", agent.model.name)
-        say("Why", why_this_model(options))
+        if options.agent:
+            say("Model", agent.model.name)
         say("Protocol", protocol)
         say("Price", "known" if agent.model.has_price() else "unknown")
         files = [os.path.abspath(".env"), (agent.launch or {}).get("config", "")]

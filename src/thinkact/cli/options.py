@@ -6,7 +6,8 @@ Options win over variables, and variables over `thinkact.toml`.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -16,6 +17,7 @@ from msgspec import Struct
 from ..errors import NotFound, UsageError
 from ..journal import Journal
 from ..store import RunInfo
+from ..threads import block_on
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -47,6 +49,7 @@ def _option(name: str, metavar: str | None, help: str, **more: Any) -> Callable[
 
 
 journal_option = _option("--journal", "PATH|URL", "A SQLite file or a Postgres URL.")
+json_option = _option("--json", None, "Print JSON.", is_flag=True)
 _OPTIONS = {
     "model": _option("--model", "NAME", "local, rules or PROVIDER:NAME."),
     "tools": _option(
@@ -66,7 +69,7 @@ _OPTIONS = {
     "journal": journal_option,
     "conversation": _option("--conversation", "ID", "Remember the earlier turns with this id."),
     "user": _option("--user", "NAME", "Whose run it is.  [default: local]"),
-    "json": _option("--json", None, "Print JSON.", is_flag=True),
+    "json": json_option,
 }
 
 
@@ -120,6 +123,16 @@ def journal_location(location: str | None = None, config: str | None = None) -> 
 def open_journal(location: str | None = None, config: str | None = None) -> Journal:
     """At `location`, else THINKACT_JOURNAL, else the config's, else in the user's data folder."""
     return traced(Journal(journal_location(location, config)))
+
+
+@contextmanager
+def opened_journal(location: str | None = None, config: str | None = None) -> Iterator[Journal]:
+    """`open_journal`, closed afterwards, for commands that use it through `block_on`."""
+    journal = open_journal(location, config)
+    try:
+        yield journal
+    finally:
+        block_on(journal.close())
 
 
 def traced(journal: Journal) -> Journal:

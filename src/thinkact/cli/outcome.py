@@ -27,7 +27,7 @@ def as_json(result: Any, info: RunInfo) -> Json:
         }
         for asked in result.pending
     ]
-    for name in ("reason", "output", "state", "evidence"):
+    for name in ("reason", "output", "state", "route", "evidence"):
         if (value := getattr(result, name, None)) is not None:
             told[name] = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
     return told

@@ -15,13 +15,20 @@ from .. import decisions
 from ..agent import Agent
 from ..errors import NotWaiting, UsageError
 from ..events import Asked
-from ..journal import Journal
 from ..run import Run
 from ..threads import block_on
 from . import read_dotenv
 from .asks import Choice, arguments, value_of
 from .building import with_absolute_paths
-from .options import AgentOptions, Command, find_run, journal_option, open_journal, rebuild
+from .options import (
+    AgentOptions,
+    Command,
+    find_run,
+    journal_option,
+    json_option,
+    opened_journal,
+    rebuild,
+)
 from .outcome import summary
 from .session import Session, login_name
 from .text import print_json, visible
@@ -33,7 +40,6 @@ _HOW_TO_DECIDE = {
 }
 
 _ask_option = click.option("--ask", metavar="ID", help="Which ask is meant, if there are several.")
-_json_option = click.option("--json", is_flag=True, help="Print JSON.")
 _user_option = click.option("--user", metavar="NAME", help="Who decides.  [default: login name]")
 
 
@@ -44,7 +50,7 @@ def _run_options(command: Command) -> Command:
         click.option("--agent", metavar="FILE.py:NAME", help="For a run started from Python."),
         click.option("--config", metavar="FILE", help="In place of the run's own settings."),
         journal_option,
-        _json_option,
+        json_option,
     ]
     for option in reversed(options):
         command = option(command)
@@ -106,10 +112,10 @@ def deny(reason: str, ask: str | None, **options: Any) -> None:
 @click.argument("run")
 @_user_option
 @journal_option
-@_json_option
+@json_option
 def cancel(run: str, user: str | None, journal: str | None, json: bool) -> None:
     """End RUN and its child runs. A process that is advancing it stops at its next event."""
-    with _opened(journal) as opened:
+    with opened_journal(journal) as opened:
         id = block_on(opened.root(block_on(find_run(opened, run)).id)).id
         block_on(decisions.cancel(opened, id, user or login_name()))
         info = block_on(opened.info(id))
@@ -143,15 +149,6 @@ def fork(at: int | None, model: str | None, question: str | None, **options: Any
 
 
 @contextmanager
-def _opened(location: str | None, config: str | None = None) -> Iterator[Journal]:
-    journal = open_journal(location, config)
-    try:
-        yield journal
-    finally:
-        block_on(journal.close())
-
-
-@contextmanager
 def _reopened(
     run: str,
     user: str | None,
@@ -167,7 +164,7 @@ def _reopened(
     here = os.getcwd()
     given = with_absolute_paths(AgentOptions(**changes), here)
     changes = {name: getattr(given, name) for name in changes}
-    with _opened(journal, given.config) as opened:
+    with opened_journal(journal, given.config) as opened:
         root = block_on(opened.root(block_on(find_run(opened, run)).id))
         loaded = block_on(Run.load(opened, root.id))
         started = loaded.state.started

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import shutil
 import sys
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from heapq import merge
+from itertools import chain, islice
 from typing import Any, get_args
 
 import click
@@ -17,13 +16,13 @@ from msgspec.structs import replace
 from ..events import AnyEvent, Routed, RunEnded, Status
 from ..journal import Journal
 from ..store import RunInfo
-from .options import find_run, journal_option, open_journal
+from ..threads import block_on
+from .options import find_run, journal_option, json_option, opened_journal
 from .outcome import as_json, summary
-from .text import money, one_line, print_json
+from .text import money, one_line, print_json, print_json_list
 
+PAGE = 1000
 ROUTE_STEPS = 200
-
-_json_option = click.option("--json", is_flag=True, help="Print JSON.")
 
 
 @click.command()
@@ -40,7 +39,7 @@ _json_option = click.option("--json", is_flag=True, help="Print JSON.")
     help="At most this many; 0 is all.  [default: 20, or all with --json]",
 )
 @journal_option
-@_json_option
+@json_option
 def runs(
     words: tuple[str, ...],
     search: str | None,
@@ -51,18 +50,14 @@ def runs(
     **query: Any,
 ) -> None:
     """List recorded runs, newest first. With WORDS, those whose question or answer has them."""
-    limit = (0 if json else 20) if limit is None else limit
     query["search"] = " ".join(filter(None, [*words, search])) or None
-
-    async def find() -> list[RunInfo]:
-        async with _closing(open_journal(journal)) as opened:
-            number = (await find_run(opened, before)).number if before else None
-            return await opened.runs(**query, before=number, limit=limit + 1 if limit else None)
-
-    found = asyncio.run(find())
+    with opened_journal(journal) as opened:
+        query["before"] = block_on(find_run(opened, before)).number if before else None
+        if json:
+            return print_json_list(map(summary, islice(_found(opened, query), limit or None)))
+        limit = 20 if limit is None else limit
+        found = [*islice(_found(opened, query, limit + 1), limit + 1 if limit else None)]
     listed = found[: limit or None]
-    if json:
-        return print_json([*map(summary, listed)])
     if not listed:
         return click.echo("No runs fit." if any(query.values()) else "No runs yet.", err=True)
     click.echo(_table(listed))
@@ -74,30 +69,25 @@ def runs(
 @click.argument("run")
 @click.option("--full", is_flag=True, help="Leave thoughts and observations whole.")
 @journal_option
-@_json_option
+@json_option
 def show(run: str, full: bool, journal: str | None, json: bool) -> None:
     """Print a recorded run, with its child runs. RUN is its id, the start of that, or `last`."""
     from ..evidence import evidence_for
     from ..result import Result, usage_of
-    from ..state import State
     from .asks import describe
     from .screen import screen_on
     from .trace import Trace
 
-    async def read() -> tuple[RunInfo, State, list[AnyEvent]]:
-        async with _closing(open_journal(journal)) as opened:
-            info = await find_run(opened, run)
-            state = (await opened.load(info.id))[0]
-            records = [
-                await opened.events(child.id) for child in (await opened.family(info.id))[1:]
-            ]
-            return info, state, [*merge(state.events, *records, key=lambda event: event.at)]
-
-    info, state, events = asyncio.run(read())
+    with opened_journal(journal) as opened:
+        info = block_on(find_run(opened, run))
+        state = block_on(opened.load(info.id))[0]
+        children = block_on(opened.family(info.id))[1:]
+        records = [block_on(opened.events(child.id)) for child in children]
+    events = [*merge(state.events, *records, key=lambda event: event.at)]
     result = Result(state, None)
     info.usage = result.usage
     if json:
-        route = {"route": _route(state.events)} if info.kind == "graph" else {}
+        route = {"route": [*chain(*_route(state.events))]} if info.kind == "graph" else {}
         about = {"question": state.started.question, "events": events}
         return print_json(as_json(result, info) | about | route)
     screen = screen_on(sys.stdout)
@@ -126,12 +116,14 @@ def show(run: str, full: bool, journal: str | None, json: bool) -> None:
         screen.write("Running", f"If its process has died: thinkact resume {info.id}", "yellow")
 
 
-@asynccontextmanager
-async def _closing(journal: Journal) -> AsyncIterator[Journal]:
-    try:
-        yield journal
-    finally:
-        await journal.close()
+def _found(journal: Journal, query: dict[str, Any], first: int = PAGE) -> Iterator[RunInfo]:
+    """A page at a time, so that a long list takes no more memory than a short one."""
+    size = first
+    while page := block_on(journal.runs(**query, limit=size)):
+        yield from page
+        if len(page) < size:
+            return
+        query, size = query | {"before": page[-1].number}, PAGE
 
 
 def _route(events: list[AnyEvent]) -> list[tuple[str, ...]]:

@@ -82,7 +82,9 @@ class Session:
             try:
                 choice = asks.prompt(self.screen, asked, schema)
             except KeyboardInterrupt:
+                click.echo(err=True)
                 block_on(self.runner.cancel(result.id, self.by))
+                self.screen.write("Cancelled", f"run {result.id}", "red")
                 raise
             if choice.verdict == "later":
                 break

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 import click
+import msgspec
 
 # Control characters but for tab and newline, changes of direction, and halves of a character.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,10 +41,17 @@ def exact(value: Any) -> str:
 
 
 def print_json(value: Any) -> None:
-    import msgspec
-
     # ASCII, so that it stays JSON in any locale.
     click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str)))
+
+
+def print_json_list(items: Iterable[dict[str, Any]]) -> None:
+    """A list of plain data, printed as it comes."""
+    before = "["
+    for item in items:
+        sys.stdout.write(before + json.dumps(item))
+        before = ",\n"
+    click.echo("[]" if before == "[" else "]")
 
 
 def money(cost: float | None) -> str:
