@@ -19,7 +19,7 @@ export function answerView() {
 
   function draw() {
     if (!wanted.text.startsWith(rendered.text)) [rendered, tried] = [{ text: "", nodes: [] }, ""];
-    const rest = wanted.text.slice(rendered.text.length);
+    const rest = wanted.text.slice(rendered.text.length).trimStart();
     node.hidden = !wanted.text;
     fill(node, rendered.nodes, rest && (rest.length > LONGEST ? longText(rest) : h("p.plain", rest)));
     if (!busy && wanted.settled !== tried) render();

@@ -71,7 +71,7 @@ function askForToken() {
 function drawAccount() {
   const { name, model } = me.agent;
   const user = hasToken() && [h("span.clipped", `Signed in as ${me.user}`), button("link", signOut, "Sign out")];
-  fill(byId("account"), h("span.clipped", { title: model }, model || name), user);
+  fill(byId("account"), h("span.clipped", { title: model }, model ? `Model: ${model}` : name), user);
 }
 
 function drawSide() {

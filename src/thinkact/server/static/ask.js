@@ -66,7 +66,8 @@ export function askCard(ask, run, decided, origin = null) {
 
   function choose() {
     if (ask.kind === "input") return fill(body, inputForm());
-    const approve = () => attempt(body, () => decide("approve"));
+    // The second half of a double click could land on the next ask, which nobody has read.
+    const approve = ({ detail }) => detail < 2 && attempt(body, () => decide("approve"));
     const choices =
       ask.kind === "unknown"
         ? [button("button", happened, "It happened…"), button("button", approve, "Run it again")]

@@ -22,7 +22,7 @@ export function newConversation({ me: { agent } }) {
     const run = await start(isGraph ? input || { question } : { question, conversation });
     location.hash = isGraph ? runLink(run.id) : conversationLink(conversation);
   });
-  const about = agent.description || "Watch it think and act. Anything that writes waits for you.";
+  const about = agent.description || "Watch each thought, call and result as it arrives.";
   const welcome = h(".welcome", h("h1", "What would you like to know?"), h("p.muted", about));
   const tools = (agent.tools ?? []).map((tool) => h("li.chip", { title: tool.description }, tool.name));
   const rest = tools.length - TOOLS_NAMED;

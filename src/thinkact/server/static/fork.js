@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 
 /** Keeps the first `at` steps. After an answer there is nothing to go on with but a question. */
 export function fork(run, at, isAnswer = false) {
-  const placeholder = isAnswer ? "" : "Optional. Leave it empty to go on as before.";
+  const placeholder = isAnswer ? "" : "Optional";
   const input = h("textarea", { placeholder, required: isAnswer });
   async function submit() {
     const conversation = newId();

@@ -18,7 +18,7 @@ export async function inboxView({ me, signal }) {
     const mine = run.user === me.user;
     const origin = h(
       "p.origin",
-      mine ? h("a.clipped", { href: runLink(run.id) }, question) : h("span.clipped", question),
+      h("a.clipped", { href: runLink(run.id) }, question),
       h("span.figure", mine ? ago(ask.at) : `${run.user} · ${ago(ask.at)}`),
     );
     return askCard(ask, run.id, () => {}, origin);

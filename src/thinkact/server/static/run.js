@@ -30,10 +30,11 @@ export async function runView({ id, parameters, signal }) {
       node,
       cached("header", root.status, () => header(watch)),
       cached("totals", root.seq, () => totals(root)),
+      root.pending.length > 0 && result,
       input && cached("input", 0, () => labelled("Input", argumentList(input))),
       root.route.length > 0 && cached("route", root.route.length, () => route(root.route)),
       timeline(),
-      result.hasChildNodes() && result,
+      !root.pending.length && result.hasChildNodes() && result,
     );
   }
 

@@ -53,7 +53,7 @@ function row(run) {
   const words = h(
     "div",
     h(".clipped", h("b", clip(run.question, 200) || `A ${run.kind}'s run`)),
-    h(".clipped.muted", clip(run.answer ?? "", 200) || run.model),
+    h(".clipped.muted", clip(run.answer ?? "", 200).replace(/\*\*|`|^#+ /gm, "") || run.model),
   );
   const spent = [steps && plural(steps, "step"), paid && cost(run.usage)].filter(Boolean).join(" · ");
   const when = h("span.figure", { title: new Date(run.started * 1000).toLocaleString() }, ago(run.started));

@@ -3,39 +3,42 @@
 import { callState } from "./trace.js";
 
 /** One `{key, trace, depth, from, to}` for each step, node and call, with its `entry` or `call`. */
-export function spansOf(trace, traces, now, depth = 0, placed = new Set()) {
-  const spans = [];
-  const addChild = (child, below) => {
-    if (!child?.started || placed.has(child)) return;
-    placed.add(child);
-    for (const span of spansOf(child, traces, now, below, placed)) spans.push(span);
-  };
-  const groups = [];
-  const group = (from) => groups.push({ from, spans: spans.splice(0) });
+export function spansOf(trace, traces, now, depth = 0) {
+  const placed = new Set();
 
-  for (const entry of trace.entries) {
+  function childSpans(id, depth) {
+    placed.add(id);
+    return traces.get(id)?.started ? spansOf(traces.get(id), traces, now, depth) : [];
+  }
+
+  function entrySpans(entry, depth) {
     const { event } = entry;
-    const from = event.at - (event.seconds ?? 0);
-    if (event.seconds !== undefined || event.type === "Compacted") {
-      spans.push({ key: entry, entry, trace, depth, from, to: event.at });
-    }
-    for (const call of entry.calls) {
-      const state = callState(call, trace);
-      const to = call.finished?.at ?? (state === "running" ? now : trace.at);
-      const began = call.started?.at ?? to;
-      spans.push({ key: call, call, state, trace, depth: depth + Boolean(entry.step), from: began, to });
-      addChild(traces.get(call.started?.child), spans.at(-1).depth + 1);
-    }
-    group(from);
+    const timed = event.seconds !== undefined || event.type === "Compacted";
+    const own = { key: entry, entry, trace, depth, from: event.at - (event.seconds ?? 0), to: event.at };
+    const calls = entry.calls.flatMap((call) => callSpans(call, depth + Number(timed)));
+    return timed ? [own, ...calls, ...childSpans(event.child, depth + 1)] : calls;
   }
-  // An agent or a graph that serves as a node has no call to stand under.
-  for (const child of traces.values()) {
-    if (child.started?.parent !== trace.id || placed.has(child)) continue;
-    addChild(child, depth + 1);
-    group(child.started.at);
+
+  function callSpans(call, depth) {
+    const state = callState(call, trace);
+    const to = call.finished?.at ?? (state === "running" ? now : trace.at);
+    const own = { key: call, call, state, trace, depth, from: call.started?.at ?? to, to };
+    return [own, ...childSpans(call.started?.child, depth + 1)];
   }
-  if (trace.started.kind === "graph") groups.sort((a, b) => a.from - b.from);
-  return groups.flatMap((each) => each.spans);
+
+  if (trace.started.kind !== "graph") return trace.entries.flatMap((entry) => entrySpans(entry, depth));
+
+  // A node is recorded after what it did, and is drawn above that.
+  const tasks = [...Map.groupBy(trace.entries, (entry) => entry.event.task ?? entry).values()];
+  const groups = tasks.map((entries) => {
+    const node = entries.at(-1).event.type === "NodeFinished" ? entrySpans(entries.pop(), depth) : [];
+    return [...node, ...entries.flatMap((entry) => entrySpans(entry, depth + node.length))];
+  });
+  // An agent or a graph that serves as a node has nothing to stand under until it ends.
+  for (const { id, started } of traces.values()) {
+    if (started?.parent === trace.id && !placed.has(id)) groups.push(childSpans(id, depth));
+  }
+  return groups.filter((spans) => spans.length).sort((a, b) => a[0].from - b[0].from).flat();
 }
 
 /** Seconds into the run at a given time. Waits for a person are left out: they can last days. */

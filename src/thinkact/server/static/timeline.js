@@ -17,7 +17,8 @@ export function timelineView({ root, traces }, page, turned) {
   const axis = h(".axis", h("span.label", "Step"), ticks, heads);
   const table = h(".timeline.card");
   const key = (tone, name) => h("span.legend.figure", h(`span.dot.${tone}`), name);
-  const head = h(".section-head", h("h2", "Timeline"), key("think", "Model"), key("ok", "Tool"));
+  const hint = h("span.figure.hint", `Open a row for details${root.started.kind === "agent" ? ", or to fork" : ""}`);
+  const head = h(".section-head", h("h2", "Timeline"), hint, key("think", "Model"), key("ok", "Tool"));
   const waits = h("p.note");
   const position = h("span.figure");
   const turns = { First: () => 0, Previous: () => page - 1, Next: () => page + 1, Last: () => Infinity };
@@ -62,7 +63,7 @@ export function timelineView({ root, traces }, page, turned) {
     });
 
     const waited = root.at - root.started.at - root.seconds;
-    waits.textContent = `Dotted lines mark where the run waited, ${duration(waited)} in all. That time is left out.`;
+    waits.textContent = `Dashed lines mark where the run waited, ${duration(waited)} in all. That time is left out.`;
     position.textContent = `${count(page * ROWS + 1)}–${count(page * ROWS + spans.length)} of ${count(all.length)}`;
     buttons.forEach((each, index) => (each.disabled = page === (index < 2 ? 0 : last)));
     return fill(node, head, last > 0 && pager, fill(table, axis, rows), pauses.length > 0 && waits);

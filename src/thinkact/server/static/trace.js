@@ -1,5 +1,7 @@
 // What a run's events add up to, for display. It touches neither the network nor the document.
 
+const LONGEST_HAND_OVER = 5;
+
 export class Trace {
   /** Steps, calls that code made, a graph's nodes and notes, in order: `{event, step, calls}`. */
   entries = [];
@@ -7,7 +9,7 @@ export class Trace {
   decisions = new Map();
   /** A graph's route: the nodes of each round. */
   route = [];
-  /** `{from, to}` for each time that the run was at rest and then went on. */
+  /** `{from, to}` for each time that the run was at rest, or had no process, and then went on. */
   pauses = [];
   usage = { input_tokens: 0, output_tokens: 0, cached_tokens: 0, cost: 0 };
   steps = 0;
@@ -49,7 +51,8 @@ export class Trace {
   }
 
   #record(event) {
-    if (this.ended) this.pauses.push({ from: this.ended.at, to: event.at });
+    const abandoned = event.type === "Claimed" && event.at - this.at > LONGEST_HAND_OVER;
+    if (this.ended || abandoned) this.pauses.push({ from: this.at, to: event.at });
     [this.seq, this.at, this.ended] = [event.seq, event.at, null];
     if (event.usage && event.type !== "RunEnded") this.#spend(event.usage);
     switch (event.type) {

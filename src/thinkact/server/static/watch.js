@@ -54,7 +54,9 @@ export class Watch {
       } catch (error) {
         if (error.name !== "AbortError") {
           const lasting = [401, 403, 404].includes(error.status);
-          this.trouble = lasting ? error.message : "The connection was lost. Trying again…";
+          this.trouble = lasting
+            ? "This run can no longer be followed from here."
+            : "The connection was lost. Trying again…";
           this.onchange();
           if (lasting) break;
           failures += 1;
