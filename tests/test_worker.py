@@ -236,6 +236,19 @@ async def test_sigterm_lets_a_write_finish_and_hands_over_without_a_sweep(cluste
     assert cluster.done() == ["look", "pay"]
 
 
+async def test_sigterm_does_not_wait_for_a_postgres_that_is_down(cluster):
+    server, run, first, _ = await cluster.held_at("look")
+    shared_postgres().stop()
+    try:
+        first.terminate()
+        assert await asyncio.to_thread(first.wait, 25) == 0
+    finally:
+        shared_postgres().start()
+    assert "Traceback" not in first.stderr.read()
+    (cluster.folder / "hold-look").unlink()
+    assert (await rested(server, run)).answer == "Done."
+
+
 async def test_stopping_hands_a_model_call_over_at_once(cluster, monkeypatch):
     monkeypatch.setenv("THINKACT_HEARTBEAT_SECONDS", "100")
     first = await cluster.join(lambda request: asyncio.sleep(100))

@@ -30,12 +30,10 @@ from ..store import Append, Row, RunInfo, RunQuery
 from . import sql
 from .keys import KEY_VARIABLE, audit_key
 from .locks import ProcessLocks
-from .postgres_link import Connection, Database, Link
+from .postgres_link import RETURN_BEATS, Connection, Database, Link
 from .postgres_schema import NOTICES, migrate
 
 UNFLUSHED_APPENDS = 256
-RETURN_BEATS = 2
-"""How many heartbeats the holders of locks get to come back after an outage."""
 
 _APPEND = (
     "SELECT append(%s, %s::integer, %b, %b::bytea[], %b::bytea[], "

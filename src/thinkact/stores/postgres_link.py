@@ -24,6 +24,8 @@ _Job: TypeAlias = "tuple[Callable[[Connection], Any] | None, asyncio.Future[Any]
 
 SILENT_BEATS = 5
 """A process that misses this many heartbeats counts as dead."""
+RETURN_BEATS = 2
+"""How many heartbeats a process gets to come back after an outage."""
 FIRST_CONNECTION_SECONDS = 2.0
 _DEFAULTS = {
     "fallback_application_name": "thinkact",

@@ -89,6 +89,9 @@ class Worker:
                 await asyncio.sleep(self._heartbeat)
 
     async def _sweep(self) -> None:
+        with suppress(JournalError):
+            for queue in await self.jobs.unattended() - {self._queue}:
+                log.warning("Runs wait on the queue %s, which seems to have no worker.", queue)
         while True:
             with suppress(JournalError):  # `_work` reports it
                 if swept := await self.jobs.sweep():
@@ -97,29 +100,35 @@ class Worker:
 
     async def _job(self, run: str) -> None:
         relayed.set(run)
-        try:
-            while not self._stopping:
-                # Whoever took the run may have no job of its own, so look again when it lets go.
-                with suppress(RunTaken):
-                    return await self._advance(run)
-        except NotFound:  # it was deleted
-            return
-        finally:
-            self._relay.release(run)
-        raise JobAborted
-
-    async def _advance(self, run: str) -> None:
-        journal, task = self._runner.journal, asyncio.current_task()
+        task = asyncio.current_task()
         assert task is not None
         self._queueing.add(task)
         try:
-            info = await journal.info(run)
-            async with turn_lock(journal, run, info.user, info.conversation):
-                if (await journal.info(run)).status == "running":
-                    self._queueing.remove(task)  # from here on, cancelling it would end the run
-                    await self._take_over(run)
+            while not self._stopping:
+                try:
+                    return await self._advance(run, task)
+                except RunTaken:  # whoever took it may have no job, so look again when it lets go
+                    continue
+                except JournalError as error:
+                    log.error("Run %s cannot be advanced for now: %s", run, error)
+                    await asyncio.sleep(0 if self._stopping else self._heartbeat)
+        except NotFound:  # it was deleted
+            return
         finally:
-            self._queueing.discard(task)
+            self._queueing.remove(task)
+            self._relay.release(run)
+        raise JobAborted
+
+    async def _advance(self, run: str, task: asyncio.Task[Any]) -> None:
+        journal = self._runner.journal
+        info = await journal.info(run)
+        async with turn_lock(journal, run, info.user, info.conversation):
+            if (await journal.info(run)).status == "running":
+                self._queueing.remove(task)  # cancelling it now would end the run
+                try:
+                    await self._take_over(run)
+                finally:
+                    self._queueing.add(task)
 
     async def _take_over(self, run: str) -> None:
         self._advancing.add(run)

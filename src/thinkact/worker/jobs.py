@@ -19,7 +19,7 @@ from psycopg.errors import RaiseException, UniqueViolation
 from psycopg.rows import dict_row
 
 from ..errors import JournalError
-from ..stores.postgres_link import SILENT_BEATS, Connection, Database, Link
+from ..stores.postgres_link import RETURN_BEATS, SILENT_BEATS, Connection, Database, Link
 
 # A higher priority keeps the fresh job ahead of the later turns of its conversation.
 _REPLACE = """
@@ -30,7 +30,7 @@ SELECT procrastinate_defer_jobs_v1(ARRAY[ROW(
 """
 # After a restart of Postgres every heartbeat is old, so the workers get time to come back.
 _STALLED = """
-now() > pg_postmaster_start_time() + make_interval(secs => %(silence)s) AND NOT EXISTS (
+now() > pg_postmaster_start_time() + make_interval(secs => %(grace)s) AND NOT EXISTS (
     SELECT FROM procrastinate_workers AS worker
     WHERE worker.id = worker_id AND last_heartbeat > now() - make_interval(secs => %(silence)s)
 ) OR worker_id = %(me)s AND id <> ALL(%(mine)s::bigint[])
@@ -66,7 +66,7 @@ class Connector(BaseAsyncConnector):
 class Jobs(JobManager):
     def __init__(self, connector: Connector, heartbeat: float) -> None:
         super().__init__(connector)
-        self._silence = SILENT_BEATS * heartbeat
+        self._silence, self._grace = SILENT_BEATS * heartbeat, RETURN_BEATS * heartbeat
         self._worker: int | None = None
         self._mine: set[int | None] = set()
         self._fetching = asyncio.Lock()
@@ -82,8 +82,18 @@ class Jobs(JobManager):
     async def sweep(self) -> int:
         """Replace silent workers' jobs, and any of this one's whose fetch lost its reply."""
         async with self._fetching:
-            mine = [*self._mine]
-            return await self._replace(_STALLED, silence=self._silence, me=self._worker, mine=mine)
+            return await self._replace(
+                _STALLED,
+                silence=self._silence,
+                grace=self._grace,
+                me=self._worker,
+                mine=[*self._mine],
+            )
+
+    async def unattended(self) -> set[str]:
+        """The queues that have jobs, none of them in hand."""
+        query = "SELECT queue_name FROM procrastinate_jobs GROUP BY 1 HAVING every(status = 'todo')"
+        return {row["queue_name"] for row in await self.connector.execute_query_all_async(query)}
 
     async def listen_for_jobs(
         self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
