@@ -100,7 +100,10 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
 
 
 class RunStarted(Event, frozen=True, kw_only=True):
-    """`launch` holds the command-line options needed to carry the run on in another process."""
+    """`launch` holds the command-line options needed to carry the run on in another process.
+
+    `governed` says that it began under a policy or limits, which must not be lost on the way.
+    """
 
     format: int
     kind: Literal["agent", "graph", "call"]
@@ -116,6 +119,7 @@ class RunStarted(Event, frozen=True, kw_only=True):
     untrusted: bool = False
     unsure: Unsure = {}
     launch: Json | None = None
+    governed: bool = False
 
 
 class Forked(Event, frozen=True, kw_only=True):

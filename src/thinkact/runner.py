@@ -21,7 +21,7 @@ from .events import FORMAT, AnyEvent, Delta, Json, RunStarted, Verdict
 from .journal import Journal, Listener
 from .limits import Limits
 from .policy import Policy
-from .run import Run, new_id
+from .run import DEFAULT_LIMITS, Run, new_id
 from .secrets import redact, scan_environment
 from .state import State
 from .threads import block_on
@@ -262,6 +262,7 @@ class Runner(ABC, Generic[Input, Output]):
         return run
 
     def _start(self, run: Run, input: Input, **fields: Any) -> None:
+        fields["governed"] = self.policy is not None or self.limits != DEFAULT_LIMITS
         run.record(
             RunStarted(format=FORMAT, untrusted=run.untrusted, **fields | self._describe(input))
         )

@@ -209,7 +209,7 @@ def _inferred(state: State, given: AgentOptions) -> AgentOptions:
         instructions=prompts[-1].instructions if prompts else None,
     )
     try:
-        if started.kind == "graph" or not (prompts or started.kind == "call"):
+        if started.governed or started.kind == "graph" or not (prompts or started.kind == "call"):
             raise UsageError("it is not recorded what it can do")
         if started.kind == "agent" and not given.model:
             models.load(started.model)
@@ -219,7 +219,7 @@ def _inferred(state: State, given: AgentOptions) -> AgentOptions:
                 raise UsageError(f"{name} is not the built-in tool")
     except UsageError:
         raise UsageError(
-            f"Run {started.run} was started from Python, with a model or tools that only that "
-            "code has. Pass --agent FILE.py:NAME."
+            f"Run {started.run} was started from Python, with a model, tools, limits or a policy "
+            "that only that code has. Pass --agent FILE.py:NAME."
         ) from None
     return replace(options, tools=None) if given.docs or given.mcp else options
