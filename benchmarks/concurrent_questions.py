@@ -61,9 +61,10 @@ async def measure(url, questions, rounds):
             asks = (ask(f"round {turn} question {n}", turn % 2 == 0) for n in range(questions))
             got = await asyncio.gather(*asks)
             wall, cpu = time.monotonic() - began, await metric("cpu_seconds_total") - cpu
+            memory = await metric("resident_memory_bytes")
             print(
                 f"{turn:5}  {got.count('error'):6}  {got.count('crossed'):7}  {wall:6.2f}  "
-                f"{1000 * cpu / questions:24.2f}  {await metric('resident_memory_bytes') / 1e6:9.0f}"
+                f"{1000 * cpu / questions:24.2f}  {memory / 1e6:9.0f}"
             )
             wrong += questions - got.count("right")
             await asyncio.sleep(questions / 2000)  # all come from one user, who has a rate limit

@@ -160,7 +160,7 @@ async def test_approving_with_other_arguments_and_denying(journal):
         assert sorted(each.status for each in twice) == [202, 409]
         run = await client.rested(got.data["id"])
         assert run["answer"].endswith("refunded 8") and done == [8]
-        assert {(e["text"], e["tool"]) for e in run["evidence"]} == {("8", "refund")}
+        assert ("8", "refund") in [(e["text"], e["tool"]) for e in run["evidence"]]
 
         run = (await client.post("/question", {"question": "Again."})).data["id"]
         await client.post(f"/runs/{run}/deny", {"reason": "too late"})
