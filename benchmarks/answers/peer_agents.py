@@ -37,7 +37,7 @@ def langgraph(settings):
         response = handler(request.override(tool_choice=choice))
         reply = response.result[0]
         usage = reply.usage_metadata
-        fault = bool(reply.invalid_tool_calls) or "<tool_call>" in reply.text
+        fault = bool(reply.invalid_tool_calls) or '"arguments"' in reply.text
         send(tokens=[usage["input_tokens"], usage["output_tokens"]], fault=fault)
         return response
 
