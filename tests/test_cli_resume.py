@@ -12,7 +12,7 @@ from cli_support import COMMAND, cli, data, notes, process, project, terminal, u
 from postgres_support import free_port, shared_postgres
 from provider_support import KEY, standing_in, streamed, written
 
-from thinkact import Agent
+from thinkact import Agent, Policy, Rule
 
 __all__ = ["project"]
 pytestmark = pytest.mark.usefixtures("project")
@@ -238,3 +238,11 @@ async def test_approving_a_servers_run_in_postgres(project, monkeypatch):
 def _listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_library_run_is_never_carried_on_without_its_policy(project):
+    policy = Policy(rules=[Rule("ask", "calculate")])
+    agent = Agent("rules", tools=["calculate"], policy=policy, journal="library.db")
+    done = cli("approve", agent.run_sync("What is 2 * 3?").id, "--journal", "library.db")
+    assert done.exit_code == 2
+    assert "--agent" in done.stderr
