@@ -234,7 +234,8 @@ async def test_stop_and_try_again(visit):
 
 
 async def test_timeline_and_fork(visit):
-    child = Agent(ScriptedModel(call("stock", sku="B"), "417"), tools=[stock], name="clerk")
+    script = call("stock", sku="B"), Reply("417", usage=Usage(49, 1))
+    child = Agent(ScriptedModel(*script), tools=[stock], name="clerk")
     calls = [call("pause", seconds=0.2), call("pause", seconds=0.4), call("clerk", question="B?")]
     model = ScriptedModel(
         Reply(calls=calls, usage=Usage(1200, 34, cost=0.0125)),
@@ -248,6 +249,7 @@ async def test_timeline_and_fork(visit):
         ["1,234$0.0125", "pause", "pause", "clerk", "Step 1", "stock", "Step 2", "10unknown"]
     )
     await expect(page.locator(".totals")).to_contain_text("Costunknown")
+    await expect(page.locator(".totals")).to_contain_text("Tokens1,294")
     short, long = [await rows.nth(n).locator(".bar").bounding_box() for n in (1, 2)]
     seconds = [each.finished.at - each.started.at for each in result.calls]
     assert short["width"] / long["width"] == pytest.approx(seconds[0] / seconds[1], rel=0.05)

@@ -21,7 +21,11 @@ export function answerView() {
     if (!wanted.text.startsWith(rendered.text)) [rendered, tried] = [{ text: "", nodes: [] }, ""];
     const rest = wanted.text.slice(rendered.text.length).trimStart();
     node.hidden = !wanted.text;
-    fill(node, rendered.nodes, rest && (rest.length > LONGEST ? longText(rest) : h("p.plain", rest)));
+    fill(
+      node,
+      rendered.nodes,
+      rest && (rest.length > LONGEST ? longText(rest) : h("p.plain", rest)),
+    );
     if (!busy && wanted.settled !== tried) render();
   }
 
@@ -78,9 +82,17 @@ export function evidenceView(evidence) {
   if (!unsupported.size && !sources.size) return null;
   const quote = (text, title) => h("span.chip", { title }, clip(text, 60));
   const rows = [...sources].map(([name, claims]) =>
-    h("li.chips", sourceName(name), [...claims].map((claim) => quote(...claim))),
+    h(
+      "li.chips",
+      sourceName(name),
+      [...claims].map((claim) => quote(...claim)),
+    ),
   );
-  const doubts = h(".chips", "Not found in any result:", [...unsupported].map((text) => quote(text)));
+  const doubts = h(
+    ".chips",
+    "Not found in any result:",
+    [...unsupported].map((text) => quote(text)),
+  );
   return h(
     ".stack",
     sources.size > 0 && h(".field", h("h3.label", "Sources"), h("ul.sources", rows)),

@@ -57,7 +57,7 @@ export async function* events(run, lastId, signal, onopen) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   let id;
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = chunk.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop();
@@ -77,5 +77,7 @@ async function send(path, { headers = {}, ...options }) {
   const { status } = response;
   if (status === 401) server.dispatchEvent(new Event("unauthorized"));
   const body = await response.json().catch(() => null);
-  throw Object.assign(new Error(body?.error?.message ?? `The server answered ${status}.`), { status });
+  throw Object.assign(new Error(body?.error?.message ?? `The server answered ${status}.`), {
+    status,
+  });
 }

@@ -58,7 +58,10 @@ function failure({ status, message }) {
     401: ["Signed out", button("button", askForToken, "Sign in")],
     404: ["Not found", h("a.button", { href: "#/runs" }, "See all runs")],
   }[status] ?? ["That did not load", button("button", show, "Try again")];
-  return { title, node: empty("alert", title, status === 401 ? "A token is needed." : message, action) };
+  return {
+    title,
+    node: empty("alert", title, status === 401 ? "A token is needed." : message, action),
+  };
 }
 
 function askForToken() {
@@ -70,8 +73,15 @@ function askForToken() {
 
 function drawAccount() {
   const { name, model } = me.agent;
-  const user = hasToken() && [h("span.clipped", `Signed in as ${me.user}`), button("link", signOut, "Sign out")];
-  fill(byId("account"), h("span.clipped", { title: model }, model ? `Model: ${model}` : name), user);
+  const user = hasToken() && [
+    h("span.clipped", `Signed in as ${me.user}`),
+    button("link", signOut, "Sign out"),
+  ];
+  fill(
+    byId("account"),
+    h("span.clipped", { title: model }, model ? `Model: ${model}` : name),
+    user,
+  );
 }
 
 function drawSide() {
@@ -80,7 +90,11 @@ function drawSide() {
   const recent = new Map();
   for (const run of overview.runs) {
     const href = run.conversation ? conversationLink(run.conversation) : runLink(run.id);
-    recent.set(href, { status: run.status, ...recent.get(href), text: clip(run.question || run.id, 80) });
+    recent.set(href, {
+      status: run.status,
+      ...recent.get(href),
+      text: clip(run.question || run.id, 80),
+    });
   }
   const links = [...recent].map(([href, { status, text }]) =>
     cached(href, status + text, () => {
@@ -89,7 +103,11 @@ function drawSide() {
       return h("a", { href }, h("span.clipped", text), dot);
     }),
   );
-  fill(byId("recent"), links.length > 0 && cached("label", 0, () => h("h2.label", "Recent")), links);
+  fill(
+    byId("recent"),
+    links.length > 0 && cached("label", 0, () => h("h2.label", "Recent")),
+    links,
+  );
   const here = location.hash.split("?")[0] || "#/";
   for (const link of document.querySelectorAll(".side nav a")) {
     link.ariaCurrent = link.getAttribute("href") === here ? "page" : null;

@@ -48,7 +48,12 @@ export function askCard(ask, run, decided, origin = null) {
   function edit() {
     const editors = Object.entries(args).map(([name, value]) => editor(name, value));
     const changes = () => ({ args: Object.fromEntries(editors.flatMap(({ change }) => change())) });
-    step("Approve with changes", "approve", changes, editors.map(({ node }) => node));
+    step(
+      "Approve with changes",
+      "approve",
+      changes,
+      editors.map(({ node }) => node),
+    );
   }
 
   function inputForm() {
@@ -60,7 +65,12 @@ export function askCard(ask, run, decided, origin = null) {
       () => decide("supply", { value: read() }),
       Object.keys(args).length > 0 && argumentList(args),
       field("Your answer", value),
-      h(".actions", submit("Send"), button("button", deny, "Deny…"), h("label.actions.muted", isJson, "Read as JSON")),
+      h(
+        ".actions",
+        submit("Send"),
+        button("button", deny, "Deny…"),
+        h("label.actions.muted", isJson, "Read as JSON"),
+      ),
     );
   }
 
@@ -73,7 +83,10 @@ export function askCard(ask, run, decided, origin = null) {
         ? [button("button", happened, "It happened…"), button("button", approve, "Run it again")]
         : [button("button.primary", approve, "Approve")];
     const editable = ask.kind === "approval" && Object.keys(args).length > 0;
-    const others = [button("button", deny, "Deny…"), editable && button("button.quiet", edit, "Edit")];
+    const others = [
+      button("button", deny, "Deny…"),
+      editable && button("button.quiet", edit, "Edit"),
+    ];
     return fill(body, argumentList(args), h(".actions", choices, others));
   }
 

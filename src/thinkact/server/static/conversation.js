@@ -24,24 +24,38 @@ export function newConversation({ me: { agent } }) {
   });
   const about = agent.description || "Watch each thought, call and result as it arrives.";
   const welcome = h(".welcome", h("h1", "What would you like to know?"), h("p.muted", about));
-  const tools = (agent.tools ?? []).map((tool) => h("li.chip", { title: tool.description }, tool.name));
+  const tools = (agent.tools ?? []).map((tool) =>
+    h("li.chip", { title: tool.description }, tool.name),
+  );
   const rest = tools.length - TOOLS_NAMED;
   const named = [tools.slice(0, TOOLS_NAMED), rest > 0 && h("li.figure", `and ${rest} more`)];
-  const node = h(".conversation.new", h(".turns", welcome), box.node, h("ul.chips", { "aria-label": "Tools" }, named));
+  const node = h(
+    ".conversation.new",
+    h(".turns", welcome),
+    box.node,
+    h("ul.chips", { "aria-label": "Tools" }, named),
+  );
   return { title: "Ask", node, focus: box.input };
 }
 
 export async function conversationView({ id: conversation, signal }) {
   const turns = [];
   const list = h(".turns");
-  const earlier = h(".stack", button("link", () => attempt(earlier, loadEarlier), "Show earlier questions"));
+  const earlier = h(
+    ".stack",
+    button("link", () => attempt(earlier, loadEarlier), "Show earlier questions"),
+  );
   const start = starter();
   const box = composer("Ask a follow-up", ask, () => turns.at(-1).watch.act("cancel"));
   const toEnd = stayAtEnd(list, signal);
   let before = null;
 
   function draw() {
-    fill(list, before && earlier, turns.map((turn) => turn.draw()));
+    fill(
+      list,
+      before && earlier,
+      turns.map((turn) => turn.draw()),
+    );
     box.setBusy(turns.at(-1)?.watch.open ?? false);
   }
 
@@ -70,13 +84,18 @@ export async function conversationView({ id: conversation, signal }) {
   }
 
   await loadEarlier();
-  if (!turns.length) throw Object.assign(new Error("There is no such conversation."), { status: 404 });
+  if (!turns.length)
+    throw Object.assign(new Error("There is no such conversation."), { status: 404 });
   for (const turn of turns) {
     if (turn === turns.at(-1) || turn.watch.root.status === "running") turn.watch.follow();
   }
 
   const title = clip(turns[0].watch.root.question, 60);
-  return { title, node: h(".conversation", h("h1.unseen", title), list, box.node), focus: box.input };
+  return {
+    title,
+    node: h(".conversation", h("h1.unseen", title), list, box.node),
+    focus: box.input,
+  };
 }
 
 /** Sending the same thing again after a lost reply finds the first run, and starts no other. */
@@ -98,14 +117,19 @@ function turnView(watch) {
   const steps = stepsView(root, watch.traces);
   const outcome = outcomeView(watch);
   const totals = h("span.figure");
-  const footer = h("footer.actions", h("a.link", { href: runLink(root.id) }, icon("timeline"), "Timeline"), totals);
+  const footer = h(
+    "footer.actions",
+    h("a.link", { href: runLink(root.id) }, icon("timeline"), "Timeline"),
+    totals,
+  );
   return () => {
-    const used = tokens(root.usage);
+    const { usage } = watch;
+    const used = tokens(usage);
     const figures = [
       root.steps && plural(root.steps, "step"),
       root.ended && duration(root.seconds),
       used && `${count(used)} tokens`,
-      root.usage.cost === null ? "cost unknown" : root.usage.cost && cost(root.usage),
+      usage.cost === null ? "cost unknown" : usage.cost && cost(usage),
     ];
     totals.textContent = figures.filter(Boolean).join(" · ");
     return fill(node, question, steps(), outcome(), footer);

@@ -19,7 +19,9 @@ export const asText = (value) =>
 
 export function hasHidden(value) {
   if (typeof value === "string") return HIDDEN.test(value);
-  return Object.entries(value ?? {}).flat().some(hasHidden);
+  return Object.entries(value ?? {})
+    .flat()
+    .some(hasHidden);
 }
 
 /** Text of any length. More of it is laid out only when asked for. */

@@ -10,15 +10,25 @@ export function fork(run, at, isAnswer = false) {
   const input = h("textarea", { placeholder, required: isAnswer });
   async function submit() {
     const conversation = newId();
-    await act(runPath(run, "/fork"), { at, conversation, question: input.value.trim() || undefined });
+    await act(runPath(run, "/fork"), {
+      at,
+      conversation,
+      question: input.value.trim() || undefined,
+    });
     location.hash = conversationLink(conversation);
   }
-  const kept = at ? `goes on from what this one had seen by the end of step ${at}` : "starts afresh";
+  const kept = at
+    ? `goes on from what this one had seen by the end of step ${at}`
+    : "starts afresh";
   const node = dialog(
     at ? `Fork after step ${at}` : "Fork from the start",
     submit,
     h("p.muted", `A new run ${kept}. No approval carries over.`),
     field(at ? "What to ask next" : "Another question", input),
-    h(".actions", button("button.quiet", () => node.close(), "Cancel"), h("button.button.primary", "Fork")),
+    h(
+      ".actions",
+      button("button.quiet", () => node.close(), "Cancel"),
+      h("button.button.primary", "Fork"),
+    ),
   );
 }

@@ -35,15 +35,24 @@ export async function inboxView({ me, signal }) {
     fill(
       list,
       approvals.slice(0, shown).map((item) => cached(item.ask.id, 0, () => card(item))),
-      rest > 0 && cached("more", rest, () => button("button", showMore, `Show more (${count(rest)})`)),
+      rest > 0 &&
+        cached("more", rest, () => button("button", showMore, `Show more (${count(rest)})`)),
       !approvals.length &&
-        empty("inbox", "Nothing is waiting", "When a run needs an approval or an answer from you, it appears here."),
+        empty(
+          "inbox",
+          "Nothing is waiting",
+          "When a run needs an approval or an answer from you, it appears here.",
+        ),
     );
   }
 
   await overview.refresh();
   overview.addEventListener("change", draw, { signal });
   draw();
-  const header = h("header", h("h1", "Inbox"), h("p.muted", "Runs wait here until someone decides."));
+  const header = h(
+    "header",
+    h("h1", "Inbox"),
+    h("p.muted", "Runs wait here until someone decides."),
+  );
   return { title: "Inbox", node: h(".view.narrow", header, list) };
 }

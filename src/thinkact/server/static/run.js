@@ -20,7 +20,8 @@ export async function runView({ id, parameters, signal }) {
   const result = h("section.result.card.stack", { "aria-label": "Outcome" });
   const cached = nodeCache();
   const outcome = outcomeView(watch);
-  const keepPage = (page) => history.replaceState(null, "", runLink(id) + query({ page: page && page + 1 }));
+  const keepPage = (page) =>
+    history.replaceState(null, "", runLink(id) + query({ page: page && page + 1 }));
   const timeline = timelineView(watch, (parseInt(parameters.get("page")) || 1) - 1, keepPage);
 
   function draw() {
@@ -29,7 +30,7 @@ export async function runView({ id, parameters, signal }) {
     fill(
       node,
       cached("header", root.status, () => header(watch)),
-      cached("totals", root.seq, () => totals(root)),
+      totals(root, watch.usage),
       root.pending.length > 0 && result,
       input && cached("input", 0, () => labelled("Input", argumentList(input))),
       root.route.length > 0 && cached("route", root.route.length, () => route(root.route)),
@@ -60,23 +61,26 @@ function header(watch) {
     started.parent && link(runLink(started.parent), "timeline", "Parent run"),
     started.conversation && link(conversationLink(started.conversation), "chat", "Conversation"),
     started.kind === "agent" && button("link", () => fork(id, 0), icon("fork"), "Fork"),
-    watch.open && button("link", () => attempt(node, () => watch.act("cancel")), icon("stop"), "Stop"),
+    watch.open &&
+      button("link", () => attempt(node, () => watch.act("cancel")), icon("stop"), "Stop"),
   );
   const node = h("header", h("h1", clip(question, 300)), facts);
   return node;
 }
 
-function totals({ steps, calls, seconds, usage, ended, route }) {
-  const spent = ended?.usage ?? usage;
+function totals({ steps, calls, seconds, route }, spent) {
   const cached = spent.cached_tokens && h("span.figure", `${count(spent.cached_tokens)} cached`);
   const figures = {
     ...(route.length ? { Nodes: count(route.flat().length) } : { Steps: count(steps) }),
     Calls: count(calls.size),
     Time: duration(seconds),
     Tokens: [tokens(spent) ? count(tokens(spent)) : "–", cached],
-    Cost: cost(usage.cost === null ? spent : usage),
+    Cost: cost(spent),
   };
-  return h("dl.totals", Object.entries(figures).map(([name, value]) => h("div", h("dt.label", name), h("dd", value))));
+  return h(
+    "dl.totals",
+    Object.entries(figures).map(([name, value]) => h("div", h("dt.label", name), h("dd", value))),
+  );
 }
 
 function route(rounds) {
@@ -84,9 +88,15 @@ function route(rounds) {
   const items = rounds.slice(skipped).map((nodes, index) => {
     const times = new Map();
     for (const name of nodes) times.set(name, (times.get(name) ?? 0) + 1);
-    const chips = [...times].map(([name, number]) => h("span.chip", name, number > 1 && ` ×${number}`));
+    const chips = [...times].map(([name, number]) =>
+      h("span.chip", name, number > 1 && ` ×${number}`),
+    );
     return h("li", index + skipped > 0 && icon("chevron"), h(".round", chips));
   });
   const earlier = skipped > 0 && h("li.figure", `${count(skipped)} earlier`);
-  return h("section.stack", h("h2", "Route"), h("ol.chips.route", { "aria-label": "Route" }, earlier, items));
+  return h(
+    "section.stack",
+    h("h2", "Route"),
+    h("ol.chips.route", { "aria-label": "Route" }, earlier, items),
+  );
 }

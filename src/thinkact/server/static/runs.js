@@ -9,9 +9,18 @@ const STATUSES = ["running", "waiting", "answered", "stopped", "cancelled", "fai
 const PAGE = 25;
 
 export async function runsView({ parameters, signal }) {
-  const search = h("input", { type: "search", placeholder: "Search runs", "aria-label": "Search runs" });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Search runs",
+    "aria-label": "Search runs",
+  });
   const options = STATUSES.map((value) => h("option", { value }, sentence(value)));
-  const status = h("select", { "aria-label": "Status" }, h("option", { value: "" }, "Any status"), options);
+  const status = h(
+    "select",
+    { "aria-label": "Status" },
+    h("option", { value: "" }, "Any status"),
+    options,
+  );
   search.value = parameters.get("search") ?? "";
   status.value = parameters.get("status") ?? "";
   const results = h(".stack");
@@ -32,14 +41,22 @@ export async function runsView({ parameters, signal }) {
     );
     const nothing = query({ ...filter(), before })
       ? empty("timeline", "No runs match", "Try other words, or another status.")
-      : empty("timeline", "No runs yet", "Each question is kept here, with every step.", h("a.button", { href: "#/" }, "Ask a question"));
+      : empty(
+          "timeline",
+          "No runs yet",
+          "Each question is kept here, with every step.",
+          h("a.button", { href: "#/" }, "Ask a question"),
+        );
     fill(results, runs.length ? h("ul.run-list.card", runs.map(row)) : nothing, pager);
   }
 
   function refine() {
     history.replaceState(null, "", address());
     clearTimeout(timer);
-    timer = setTimeout(() => load().catch((error) => fill(results, notice("error", error.message))), 200);
+    timer = setTimeout(
+      () => load().catch((error) => fill(results, notice("error", error.message))),
+      200,
+    );
   }
 
   await load(parameters.get("before"));
@@ -55,7 +72,23 @@ function row(run) {
     h(".clipped", h("b", clip(run.question, 200) || `A ${run.kind}'s run`)),
     h(".clipped.muted", clip(run.answer ?? "", 200).replace(/\*\*|`|^#+ /gm, "") || run.model),
   );
-  const spent = [steps && plural(steps, "step"), paid && cost(run.usage)].filter(Boolean).join(" · ");
-  const when = h("span.figure", { title: new Date(run.started * 1000).toLocaleString() }, ago(run.started));
-  return h("li", h("a", { href: runLink(run.id) }, words, badge(run.status), h("span.figure", !open && spent), when));
+  const spent = [steps && plural(steps, "step"), paid && cost(run.usage)]
+    .filter(Boolean)
+    .join(" · ");
+  const when = h(
+    "span.figure",
+    { title: new Date(run.started * 1000).toLocaleString() },
+    ago(run.started),
+  );
+  return h(
+    "li",
+    h(
+      "a",
+      { href: runLink(run.id) },
+      words,
+      badge(run.status),
+      h("span.figure", !open && spent),
+      when,
+    ),
+  );
 }

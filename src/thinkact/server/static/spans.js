@@ -14,7 +14,14 @@ export function spansOf(trace, traces, now, depth = 0) {
   function entrySpans(entry, depth) {
     const { event } = entry;
     const timed = event.seconds !== undefined || event.type === "Compacted";
-    const own = { key: entry, entry, trace, depth, from: event.at - (event.seconds ?? 0), to: event.at };
+    const own = {
+      key: entry,
+      entry,
+      trace,
+      depth,
+      from: event.at - (event.seconds ?? 0),
+      to: event.at,
+    };
     const calls = entry.calls.flatMap((call) => callSpans(call, depth + Number(timed)));
     return timed ? [own, ...calls, ...childSpans(event.child, depth + 1)] : calls;
   }
@@ -26,25 +33,33 @@ export function spansOf(trace, traces, now, depth = 0) {
     return [own, ...childSpans(call.started?.child, depth + 1)];
   }
 
-  if (trace.started.kind !== "graph") return trace.entries.flatMap((entry) => entrySpans(entry, depth));
+  if (trace.started.kind !== "graph")
+    return trace.entries.flatMap((entry) => entrySpans(entry, depth));
 
   // A node is recorded after what it did, and is drawn above that.
   const tasks = [...Map.groupBy(trace.entries, (entry) => entry.event.task ?? entry).values()];
   const groups = tasks.map((entries) => {
-    const node = entries.at(-1).event.type === "NodeFinished" ? entrySpans(entries.pop(), depth) : [];
+    const node =
+      entries.at(-1).event.type === "NodeFinished" ? entrySpans(entries.pop(), depth) : [];
     return [...node, ...entries.flatMap((entry) => entrySpans(entry, depth + node.length))];
   });
   // An agent or a graph that serves as a node has nothing to stand under until it ends.
   for (const { id, started } of traces.values()) {
     if (started?.parent === trace.id && !placed.has(id)) groups.push(childSpans(id, depth));
   }
-  return groups.filter((spans) => spans.length).sort((a, b) => a[0].from - b[0].from).flat();
+  return groups
+    .filter((spans) => spans.length)
+    .sort((a, b) => a[0].from - b[0].from)
+    .flat();
 }
 
 /** Seconds into the run at a given time. Waits for a person are left out: they can last days. */
 export function clockOf({ started, pauses }) {
   return (at) => {
-    const rested = pauses.reduce((sum, { from, to }) => sum + Math.max(0, Math.min(at, to) - from), 0);
+    const rested = pauses.reduce(
+      (sum, { from, to }) => sum + Math.max(0, Math.min(at, to) - from),
+      0,
+    );
     return Math.max(0, at - started.at - rested);
   };
 }

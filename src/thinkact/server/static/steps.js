@@ -8,7 +8,14 @@ import { callState } from "./trace.js";
 
 const FIRST_SHOWN = 12;
 const MORE_SHOWN = 100;
-const ICONS = { ok: "ok", running: "running", error: "alert", unknown: "alert", waiting: "clock", queued: "clock" };
+const ICONS = {
+  ok: "ok",
+  running: "running",
+  error: "alert",
+  unknown: "alert",
+  waiting: "clock",
+  queued: "clock",
+};
 
 export const labelled = (label, node) => h(".field", h("span.label", label), node);
 
@@ -27,7 +34,11 @@ export function stepsView(trace, traces) {
   function entryNode(entry) {
     const words = cached(entry.event, 0, () => wordsOf(entry.event));
     if (!words.length && !entry.calls.length) return null;
-    return fill(cached(entry, 0, () => h(".step.stack")), words, entry.calls.map(callNodes));
+    return fill(
+      cached(entry, 0, () => h(".step.stack")),
+      words,
+      entry.calls.map(callNodes),
+    );
   }
 
   function earlier() {
@@ -38,7 +49,11 @@ export function stepsView(trace, traces) {
   function draw() {
     const first = Math.max(0, trace.entries.length - shown);
     const more = () => button("link", earlier, `Show earlier steps (${count(first)})`);
-    return fill(node, first > 0 && cached("more", first, more), trace.entries.slice(first).map(entryNode));
+    return fill(
+      node,
+      first > 0 && cached("more", first, more),
+      trace.entries.slice(first).map(entryNode),
+    );
   }
   return draw;
 }
@@ -59,7 +74,9 @@ function callView(call, trace, traces) {
         h("code", visible(clip(call.tool, 60))),
         h("code.muted.clipped", argumentLine((call.started ?? call).args)),
         plain ? h("span.unseen", state) : badge(state),
-        call.finished?.cached ? h("span.figure", "cached") : seconds && h("span.figure", duration(seconds)),
+        call.finished?.cached
+          ? h("span.figure", "cached")
+          : seconds && h("span.figure", duration(seconds)),
         icon("chevron"),
       );
       redraw();
@@ -88,7 +105,10 @@ export function callDetails(call) {
 function wordsOf(event) {
   const thoughts = [event.reasoning, event.thought].filter((text) => text?.trim());
   const note = noteOf(event);
-  return [...thoughts.map((text) => h("p.thought", clip(text.trim(), 20_000))), ...(note ? [h("p.note", note)] : [])];
+  return [
+    ...thoughts.map((text) => h("p.thought", clip(text.trim(), 20_000))),
+    ...(note ? [h("p.note", note)] : []),
+  ];
 }
 
 /** What the runtime or a person did, in words. */

@@ -17,13 +17,34 @@ export function timelineView({ root, traces }, page, turned) {
   const axis = h(".axis", h("span.label", "Step"), ticks, heads);
   const table = h(".timeline.card");
   const key = (tone, name) => h("span.legend.figure", h(`span.dot.${tone}`), name);
-  const hint = h("span.figure.hint", `Open a row for details${root.started.kind === "agent" ? ", or to fork" : ""}`);
-  const head = h(".section-head", h("h2", "Timeline"), hint, key("think", "Model"), key("ok", "Tool"));
+  const hint = h(
+    "span.figure.hint",
+    `Open a row for details${root.started.kind === "agent" ? ", or to fork" : ""}`,
+  );
+  const head = h(
+    ".section-head",
+    h("h2", "Timeline"),
+    hint,
+    key("think", "Model"),
+    key("ok", "Tool"),
+  );
   const waits = h("p.note");
   const position = h("span.figure");
-  const turns = { First: () => 0, Previous: () => page - 1, Next: () => page + 1, Last: () => Infinity };
-  const buttons = Object.entries(turns).map(([label, to]) => button("button", () => turn(to()), label));
-  const pager = h("nav.actions.pager", { "aria-label": "Pages of the timeline" }, position, buttons);
+  const turns = {
+    First: () => 0,
+    Previous: () => page - 1,
+    Next: () => page + 1,
+    Last: () => Infinity,
+  };
+  const buttons = Object.entries(turns).map(([label, to]) =>
+    button("button", () => turn(to()), label),
+  );
+  const pager = h(
+    "nav.actions.pager",
+    { "aria-label": "Pages of the timeline" },
+    position,
+    buttons,
+  );
   const node = h("section.stack");
   let cached = nodeCache();
 
@@ -44,21 +65,33 @@ export function timelineView({ root, traces }, page, turned) {
     const length = Math.max(0.001, clock(Math.max(...spans.map(({ to }) => to))) - start);
     const share = (seconds) => `${(100 * seconds) / length}%`;
     const place = (mark, from, to = from) => {
-      Object.assign(mark.style, { left: share(from - start), width: to > from ? share(to - from) : "" });
+      Object.assign(mark.style, {
+        left: share(from - start),
+        width: to > from ? share(to - from) : "",
+      });
       return mark;
     };
 
     const tick = tickOf(length);
     const offsets = [0, 1, 2, 3].map((index) => index * tick).filter((at) => at < length * 0.94);
     const label = (at) => (start && at ? `+${duration(at)}` : duration(start + at));
-    fill(ticks, offsets.map((at) => place(h("span.figure", label(at)), start + at)));
+    fill(
+      ticks,
+      offsets.map((at) => place(h("span.figure", label(at)), start + at)),
+    );
     table.style.setProperty("--tick", share(tick));
 
-    const pauses = root.pauses.map(({ from }) => clock(from)).filter((at) => at >= start && at <= start + length);
+    const pauses = root.pauses
+      .map(({ from }) => clock(from))
+      .filter((at) => at >= start && at <= start + length);
     const rows = spans.map((span) => {
       const row = cached(span.key, 0, () => rowView(span))(span, clock(span.to) - clock(span.from));
       const bar = place(h(`span.bar.${toneOf(span)}`), clock(span.from), clock(span.to));
-      fill(row.track, pauses.map((at) => place(h("span.bar.pause"), at)), bar);
+      fill(
+        row.track,
+        pauses.map((at) => place(h("span.bar.pause"), at)),
+        bar,
+      );
       return row.node;
     });
 
@@ -78,7 +111,9 @@ function toneOf({ entry, state }) {
 }
 
 function rowView({ entry, call, trace, depth }) {
-  const { node, summary, redraw } = disclosure("span", () => (call ? callDetails(call) : entryDetails(entry, trace)));
+  const { node, summary, redraw } = disclosure("span", () =>
+    call ? callDetails(call) : entryDetails(entry, trace),
+  );
   const track = h("span.track");
   const time = h("span.figure");
   node.style.setProperty("--depth", depth);
@@ -89,7 +124,13 @@ function rowView({ entry, call, trace, depth }) {
       const usage = call ? call.finished?.usage : entry.event.usage;
       const figures = usage ? [tokens(usage) ? count(tokens(usage)) : "–", cost(usage)] : ["", ""];
       const name = h("span.name", call ? callName(call, state) : entryName(entry, trace));
-      fill(summary, name, track, time, figures.map((figure) => h("span.figure", figure)));
+      fill(
+        summary,
+        name,
+        track,
+        time,
+        figures.map((figure) => h("span.figure", figure)),
+      );
       redraw();
     }
     return { node, track };
@@ -102,7 +143,8 @@ function callName(call, state) {
 }
 
 function entryName({ event, step }, trace) {
-  if (event.type === "NodeFinished") return [h("span.clipped", event.node), h("span.muted", "node")];
+  if (event.type === "NodeFinished")
+    return [h("span.clipped", event.node), h("span.muted", "node")];
   if (event.type === "Compacted") return h("span", "Compaction");
   const said = event.fault || event.thought || event.reasoning || (event.calls ? "" : "Answer");
   const name = step ? `Step ${step}` : "Model";

@@ -11,7 +11,8 @@ export class Trace {
   route = [];
   /** `{from, to}` for each time that the run was at rest, or had no process, and then went on. */
   pauses = [];
-  usage = { input_tokens: 0, output_tokens: 0, cached_tokens: 0, cost: 0 };
+  /** Without that of child runs. */
+  usage = {};
   steps = 0;
   seq = -1;
   at = 0;
@@ -54,7 +55,9 @@ export class Trace {
     const abandoned = event.type === "Claimed" && event.at - this.at > LONGEST_HAND_OVER;
     if (this.ended || abandoned) this.pauses.push({ from: this.at, to: event.at });
     [this.seq, this.at, this.ended] = [event.seq, event.at, null];
-    if (event.usage && event.type !== "RunEnded") this.#spend(event.usage);
+    const summed =
+      event.type === "RunEnded" || event.child || this.calls.get(event.call)?.started?.child;
+    if (event.usage && !summed) this.usage = addUsage(this.usage, event.usage);
     switch (event.type) {
       case "RunStarted":
         this.started = event;
@@ -106,14 +109,15 @@ export class Trace {
   #update(event, change) {
     Object.assign(this.calls.get(event.call) ?? {}, change, { seq: event.seq });
   }
+}
 
-  #spend({ cost = 0, ...counts }) {
-    const total = this.usage;
-    total.cost = cost === null || total.cost === null ? null : total.cost + cost;
-    for (const name of ["input_tokens", "output_tokens", "cached_tokens"]) {
-      total[name] += counts[name] ?? 0;
-    }
+/** A sum with one unknown cost in it is unknown. */
+export function addUsage(total, { cost = 0, ...counts }) {
+  const sum = { cost: cost === null || total.cost === null ? null : (total.cost ?? 0) + cost };
+  for (const name of ["input_tokens", "output_tokens", "cached_tokens"]) {
+    sum[name] = (total[name] ?? 0) + (counts[name] ?? 0);
   }
+  return sum;
 }
 
 export const askId = (ask) => `${ask.run}-${ask.seq}`;

@@ -1,7 +1,7 @@
 // Keeps a run and its child runs up to date, through dropped connections and restarts.
 
 import { act, events, get, runPath, server } from "./api.js";
-import { Trace } from "./trace.js";
+import { addUsage, Trace } from "./trace.js";
 
 const sleep = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
 
@@ -23,6 +23,10 @@ export class Watch {
 
   get open() {
     return ["running", "waiting"].includes(this.root.status);
+  }
+
+  get usage() {
+    return [...this.traces.values()].map(({ usage }) => usage).reduce(addUsage);
   }
 
   async load() {
@@ -47,7 +51,7 @@ export class Watch {
     const due = () => !this.#signal.aborted && (this.open || this.root.seq <= past);
     if (this.#following || !due()) return;
     this.#following = true;
-    for (let failures = 0; due(); ) {
+    for (let failures = 0; due();) {
       try {
         if (!document.hidden) await this.#listen();
         failures = 0;
