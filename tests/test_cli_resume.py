@@ -243,6 +243,5 @@ def _listens(port):
 def test_a_library_run_is_never_carried_on_without_its_policy(project):
     policy = Policy(rules=[Rule("ask", "calculate")])
     agent = Agent("rules", tools=["calculate"], policy=policy, journal="library.db")
-    done = cli("approve", agent.run_sync("What is 2 * 3?").id, "--journal", "library.db")
-    assert done.exit_code == 2
+    done = cli("approve", agent.run_sync("What is 2 * 3?").id, "--journal", "library.db", code=2)
     assert "--agent" in done.stderr
