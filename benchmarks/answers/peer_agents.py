@@ -29,15 +29,23 @@ def langgraph(settings):
     from langchain.tools import tool
     from langchain_openai import ChatOpenAI
 
+    searching = tool("search_documents", description=settings["description"])(search)
+
+    # Left free to answer in text, the model only ever writes another call.
+    @tool(return_direct=True)
+    def final_answer(answer: str) -> str:
+        """Give the final answer to the question."""
+        return answer
+
     @wrap_model_call
     def guided(request, handler):
         """The first step must search and the last must answer, as under thinkact."""
         step = 1 + sum(message.type == "ai" for message in request.messages)
-        choice = "required" if step == 1 else "none" if step >= settings["steps"] else "auto"
-        response = handler(request.override(tool_choice=choice))
+        tools = [searching] * (step < settings["steps"]) + [final_answer] * (step > 1)
+        response = handler(request.override(tools=tools, tool_choice="required"))
         reply = response.result[0]
         usage = reply.usage_metadata
-        fault = bool(reply.invalid_tool_calls) or '"arguments"' in reply.text
+        fault = not reply.tool_calls
         send(tokens=[usage["input_tokens"], usage["output_tokens"]], fault=fault)
         return response
 
@@ -49,7 +57,7 @@ def langgraph(settings):
             max_retries=0,
             **SAMPLING,
         ),
-        [tool("search_documents", description=settings["description"])(search)],
+        [searching, final_answer],
         system_prompt=settings["instructions"],
         middleware=[guided],
     )
