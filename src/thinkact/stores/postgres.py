@@ -25,7 +25,6 @@ import msgspec
 from platformdirs import user_config_path
 
 from ..errors import JournalError, RunTaken
-from ..events import Usage
 from ..store import Append, Row, RunInfo, RunQuery
 from . import sql
 from .keys import KEY_VARIABLE, audit_key
@@ -53,7 +52,7 @@ relayed: ContextVar[str | None] = ContextVar("relayed", default=None)
 """A run whose events a worker announces itself, in order with its deltas."""
 
 
-class PostgresStore:
+class PostgresStore(sql.Lookups):
     def __init__(self, url: str) -> None:
         self.database = Database(url)
         self.queue: str | None = None
@@ -116,22 +115,10 @@ class PostgresStore:
     async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:
         return [*map(Row._make, await self._select(_SELECT_ROWS, (run, after, limit)))]
 
-    async def ids(self, after: str, limit: int) -> list[str]:
-        rows = await self._select(sql.SELECT_IDS, (after, limit, after, limit, limit))
-        return [id for (id,) in rows]
-
-    async def info(self, run: str) -> RunInfo | None:
-        rows = await self._select(sql.SELECT_INFO, (run,))
-        return sql.info_of(rows[0]) if rows else None
-
     async def runs(self, query: RunQuery) -> list[RunInfo]:
         statement, values = sql.select_runs(query, like="ILIKE")
         rows = await self._select(statement, values, self._scanner if query.search else None)
         return [*map(sql.info_of, rows)]
-
-    async def spent(self, user: str, day: int) -> Usage:
-        rows = await self._select(sql.SELECT_SPENT, (user, day))
-        return sql.spent_of(rows[0] if rows else None)
 
     async def queue_of(self, run: str) -> str | None:
         rows = await self._select("SELECT queue FROM runs WHERE id = ?", (run,))

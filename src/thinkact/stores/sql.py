@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,25 @@ CHARGE = (
         f"{n} = spending.{n} + excluded.{n}" for n in ("tokens", "cost", "steps", "seconds")
     )
 )
+
+
+class Lookups(ABC):
+    """The methods of a store that are the same in either database."""
+
+    @abstractmethod
+    async def _select(self, statement: str, values: Sequence[Any]) -> list[Any]: ...
+
+    async def ids(self, after: str, limit: int) -> list[str]:
+        rows = await self._select(SELECT_IDS, (after, limit, after, limit, limit))
+        return [id for (id,) in rows]
+
+    async def info(self, run: str) -> RunInfo | None:
+        rows = await self._select(SELECT_INFO, (run,))
+        return info_of(rows[0]) if rows else None
+
+    async def spent(self, user: str, day: int) -> Usage:
+        rows = await self._select(SELECT_SPENT, (user, day))
+        return spent_of(rows[0] if rows else None)
 
 
 def save_info(info: RunInfo, *, new: bool) -> tuple[str, list[Any]]:

@@ -18,7 +18,7 @@ from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from ..errors import JournalError, RunTaken
-from ..events import FORMAT, Usage
+from ..events import FORMAT
 from ..store import Append, Row, RunInfo, RunQuery
 from ..threads import in_thread, settle
 from . import sql
@@ -62,7 +62,7 @@ _INSERT_ROW = sql.INSERT_ROW.replace("?, ?, ?, ?", "?, ?, CAST(? AS TEXT), ?")
 _SELECT_ROWS = sql.SELECT_ROWS.replace("body, mac", "CAST(body AS BLOB), CAST(mac AS BLOB)")
 
 
-class SqliteStore:
+class SqliteStore(sql.Lookups):
     """Keeps its audit key in `PATH.key` and its locks in `PATH.lock`. All files have mode 0600."""
 
     def __init__(self, path: str) -> None:
@@ -116,14 +116,6 @@ class SqliteStore:
         rows = await self._select(f"{_SELECT_ROWS} LIMIT ?", (run, after, limit or -1))
         return [*map(Row._make, rows)]
 
-    async def ids(self, after: str, limit: int) -> list[str]:
-        rows = await self._select(sql.SELECT_IDS, (after, limit, after, limit, limit))
-        return [id for (id,) in rows]
-
-    async def info(self, run: str) -> RunInfo | None:
-        rows = await self._select(sql.SELECT_INFO, (run,))
-        return sql.info_of(rows[0]) if rows else None
-
     async def runs(self, query: RunQuery) -> list[RunInfo]:
         statement, values = sql.select_runs(query)
         if not query.search:
@@ -135,10 +127,6 @@ class SqliteStore:
 
         await self._use(lambda db: None)  # the tables must exist
         return await in_thread(scan)
-
-    async def spent(self, user: str, day: int) -> Usage:
-        rows = await self._select(sql.SELECT_SPENT, (user, day))
-        return sql.spent_of(rows[0] if rows else None)
 
     async def delete(self, runs: list[str]) -> None:
         def erase(db: sqlite3.Connection) -> None:
