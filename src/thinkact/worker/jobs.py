@@ -101,6 +101,10 @@ class Jobs(JobManager):
         self._on_ring = on_notification
         await asyncio.Event().wait()
 
+    async def update_heartbeat(self, worker_id: int) -> None:
+        with suppress(JournalError):  # the next fetch reports the outage
+            await super().update_heartbeat(worker_id)
+
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
         async with self._fetching:
             self._worker, self._rung = worker_id, False
