@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from functools import cache, partial
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -13,8 +16,12 @@ from msgspec import Struct
 
 from .errors import ToolError, UsageError
 from .events import Json
+from .hints import hint_of, is_of_type
 
 KEY_PARAMETER = "idempotency_key"
+
+_PYDANTIC = ("pydantic", "annotated_types")
+_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length", "tz")
 
 
 class Shape(Struct):
@@ -44,41 +51,55 @@ class Signature(Struct):
 
 def shape_of(kind: Any) -> Shape:
     try:
-        if _mentions_pydantic(kind, set()):
+        if not _suits_msgspec(kind):
             return _pydantic_shape(kind)
-        schema = msgspec.json.schema(kind)
-    except (TypeError, NameError) as error:
-        raise UsageError(f"{kind!r} cannot be described as JSON: {error}") from None
-    return Shape(_tidy(schema), partial(msgspec.convert, type=kind, strict=False))
+    except (TypeError, NameError, RuntimeError) as error:
+        raise UsageError(f"{kind!r} cannot be described as JSON: {_reason(error)}") from None
+    schema = _tidy(msgspec.json.schema(kind))
+    return Shape(schema, partial(msgspec.convert, type=kind, strict=False))
 
 
 def signature_of(function: Callable[..., Any], context_type: type) -> Signature:
     named = getattr(function, "func", function)
     label = getattr(named, "__name__", repr(named))
     try:
-        parameters = inspect.signature(function, eval_str=True).parameters
+        parameters = inspect.signature(function).parameters
     except (NameError, ValueError) as error:
         raise UsageError(f"The type hints of the tool {label} cannot be read: {error}") from None
     description, notes = _read_docstring(inspect.getdoc(named) or "")
     fields: dict[str, tuple[Any, Any]] = {}
     context = None
     for name, parameter in parameters.items():
-        hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if name == "self" and parameter.annotation is parameter.empty:
+            raise UsageError(
+                f"{label} is a method, so make the tool from an object, without @tool: "
+                f"Tool(instance.{label}, ...)."
+            )
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise UsageError(f"The tool {label} must take `{name}` by keyword: remove the `/`.")
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if any((get_origin(part) or part) is context_type for part in (hint, *get_args(hint))):
-            context = name
         # What a partial has bound is the caller's choice, and often a secret: never the model's.
-        elif name != KEY_PARAMETER and name not in getattr(function, "keywords", ()):
-            fields[name] = (
-                hint,
-                ... if parameter.default is parameter.empty else parameter.default,
-            )
-            if get_origin(hint) is Annotated and isinstance(hint.__metadata__[0], str):
-                notes.setdefault(name, hint.__metadata__[0])
-    schema, convert = _arguments(label, fields)
+        if name == KEY_PARAMETER or name in getattr(function, "keywords", ()):
+            continue
+        try:
+            if is_of_type(named, parameter, context_type):
+                context = name
+                continue
+            hint = hint_of(named, parameter)
+        except (NameError, AttributeError, TypeError, SyntaxError) as error:
+            raise UsageError(
+                f"The type hints of the tool {label} cannot be read: {error}. "
+                f"Define or import the type of `{name}` at the top of its module."
+            ) from None
+        fields[name] = hint, ... if parameter.default is parameter.empty else parameter.default
+        if get_origin(hint) is Annotated and isinstance(hint.__metadata__[0], str):
+            notes.setdefault(name, hint.__metadata__[0])
+    try:
+        schema, convert = _arguments(label, fields)
+    except (TypeError, NameError, RuntimeError) as error:
+        reason = _reason(error)
+        raise UsageError(f"The tool {label} cannot be described as JSON: {reason}") from None
     for name, described in schema.setdefault("properties", {}).items():
         if name in notes:
             described.setdefault("description", notes[name])
@@ -86,7 +107,7 @@ def signature_of(function: Callable[..., Any], context_type: type) -> Signature:
 
 
 def signature_of_schema(schema: Json) -> Signature:
-    schema = {"type": "object", "properties": {}} | schema
+    schema = {"type": "object"} | schema | {"properties": schema.get("properties") or {}}
     defaults = {
         name: described["default"]
         for name, described in schema["properties"].items()
@@ -95,14 +116,25 @@ def signature_of_schema(schema: Json) -> Signature:
 
     @cache
     def validator() -> Any:
-        from jsonschema.validators import validator_for
+        from jsonschema.validators import extend, validator_for
         from referencing import Registry
 
+        kind = validator_for(schema)
+
+        def pattern(*args: Any) -> Iterator[Any]:
+            with suppress(re.error):  # JavaScript's dialect, such as \p{L}, is left to the tool
+                yield from kind.VALIDATORS["pattern"](*args)
+
+        lenient = extend(kind, {"pattern": pattern})  # type: ignore[no-untyped-call]
         # An empty registry, so that a schema from outside cannot make us fetch its references.
-        return validator_for(schema)(schema, registry=Registry())
+        return lenient(schema, registry=Registry())
 
     def convert(args: Json) -> Json:
-        for error in validator().iter_errors(args):
+        try:
+            error = next(validator().iter_errors(args), None)
+        except Exception as fault:  # a faulty schema raises whatever it happens to run into
+            raise ToolError(f"This tool's schema is faulty: {str(fault)[:300]}") from None
+        if error:
             raise ValueError(f"{error.message[:300]} - at `{error.json_path}`")
         return defaults | args
 
@@ -110,26 +142,63 @@ def signature_of_schema(schema: Json) -> Signature:
 
 
 def _arguments(label: str, fields: dict[str, tuple[Any, Any]]) -> tuple[Json, Callable[..., Json]]:
-    # msgspec silently ignores pydantic's constraints, so one mention hands pydantic everything.
-    if any(_mentions_pydantic(part, set()) for field in fields.values() for part in field):
-        import pydantic
-
-        config = pydantic.ConfigDict(extra="forbid", protected_namespaces=())
-        definitions: Json = dict(fields)
-        model = shape_of(pydantic.create_model(label, __config__=config, **definitions))
-        return model.schema, lambda args: dict(model.convert(args))
+    """msgspec checks each parameter that it can, and pydantic the others."""
+    others = {
+        name: (hint, default)
+        for name, (hint, default) in fields.items()
+        # Of a datetime, msgspec tells the model only "string", and then refuses 2030-01-02T10:00.
+        if hint in (datetime, datetime | None) or not _suits_msgspec(hint, default)
+    }
     struct_fields: list[Any] = [
         (name, hint) if default is ... else (name, hint, _default(default))
         for name, (hint, default) in fields.items()
+        if name not in others
     ]
     struct = shape_of(
         msgspec.defstruct(label, struct_fields, kw_only=True, forbid_unknown_fields=True)
     )
-    return struct.schema, lambda args: msgspec.structs.asdict(struct.convert(args))
+    rest = _pydantic_arguments(label, others) if others else None
+    optional = {name for name, (_, default) in fields.items() if default is None}
+
+    def convert(args: Json) -> Json:
+        if optional:  # `limit: int = None` takes the null that its schema shows as the default
+            args = {k: v for k, v in args.items() if v is not None or k not in optional}
+        if not rest:
+            return msgspec.structs.asdict(struct.convert(args))
+        theirs = {k: v for k, v in args.items() if k in rest.schema["properties"]}
+        ours = struct.convert({k: v for k, v in args.items() if k not in theirs})
+        return {**msgspec.structs.asdict(ours), **rest.convert(theirs)}
+
+    if not rest:
+        return struct.schema, convert
+    schema = rest.schema | struct.schema
+    described = struct.schema["properties"] | rest.schema["properties"]
+    schema["properties"] = {name: described[name] for name in fields if name in described}
+    schema["properties"] |= described
+    schema["required"] = [*struct.schema["required"], *rest.schema.get("required", ())]
+    if "$defs" in schema:
+        schema["$defs"] |= rest.schema.get("$defs", {})
+    return schema, convert
 
 
 def _default(value: Any) -> Any:
-    return value if value.__hash__ else msgspec.field(default_factory=lambda: value)
+    """A default that is mutable, or is not JSON, stays out of the schema."""
+    with suppress(TypeError):
+        hash(value)
+        msgspec.to_builtins(value)
+        return value
+    return msgspec.field(default_factory=lambda: value)
+
+
+def _pydantic_arguments(label: str, fields: dict[str, tuple[Any, Any]]) -> Shape:
+    import pydantic
+
+    # A model's fields cannot be called `json` or `_x`, as parameters can, but their aliases may.
+    names = {f"thinkact_{position}": name for position, name in enumerate(fields)}
+    config = pydantic.ConfigDict(extra="forbid", alias_generator=lambda key: names.get(key, key))
+    definitions: Json = {key: fields[name] for key, name in names.items()}
+    model = _pydantic_shape(pydantic.create_model(label, __config__=config, **definitions))
+    return Shape(model.schema, lambda args: {names[k]: value for k, value in model.convert(args)})
 
 
 def _pydantic_shape(kind: Any) -> Shape:
@@ -147,17 +216,39 @@ def _pydantic_shape(kind: Any) -> Shape:
     return Shape(_tidy(adapter.json_schema()), convert)
 
 
-def _mentions_pydantic(part: Any, seen: set[type]) -> bool:
-    if "pydantic" not in sys.modules and "annotated_types" not in sys.modules:
-        return False
-    kind = part if isinstance(part, type) else type(part)
-    if any(base.__module__.startswith(("pydantic", "annotated_types")) for base in kind.__mro__):
-        return True
+def _suits_msgspec(kind: Any, default: Any = None) -> bool:
+    """Each library silently ignores the other's constraints, so neither is given those."""
+    loaded = any(package in sys.modules for package in _PYDANTIC)
+    if not (loaded and any(map(_is_pydantic, (default, *_parts(kind, set()))))):
+        with suppress(TypeError):  # a Path, say, or a union of dataclasses
+            msgspec.json.schema(kind)
+            return True
+    metas = [part for part in _parts(kind, set()) if isinstance(part, msgspec.Meta)]
+    if any(getattr(meta, name) is not None for meta in metas for name in _CONSTRAINTS):
+        raise TypeError(f"{kind!r} needs pydantic, so use pydantic.Field, not msgspec.Meta.")
+    return False
+
+
+def _parts(part: Any, seen: set[type]) -> Iterator[Any]:
+    """A type, and all the types and annotations inside it."""
+    yield part
     inner = get_args(part)
-    if isinstance(part, type) and part not in seen:
+    if isinstance(part, type) and part not in seen and not _is_pydantic(part):
         seen.add(part)
         inner = tuple(get_type_hints(part, include_extras=True).values())
-    return hasattr(part, "__pydantic_fields__") or any(_mentions_pydantic(p, seen) for p in inner)
+    for each in inner:
+        yield from _parts(each, seen)
+
+
+def _is_pydantic(part: Any) -> bool:
+    kind = part if isinstance(part, type) else type(part)
+    from_there = any(base.__module__.startswith(_PYDANTIC) for base in kind.__mro__)
+    return from_there or hasattr(part, "__pydantic_fields__")
+
+
+def _reason(error: Exception) -> str:
+    """Without the advice on its own settings with which pydantic goes on."""
+    return re.split(r"\n| Set `", str(error))[0]
 
 
 def _tidy(schema: Json) -> Json:
@@ -182,6 +273,7 @@ def _tidy(schema: Json) -> Json:
             else tidy(value, inside)
             for key, value in node.items()
             if not (key == "title" and isinstance(value, str))
+            and not (key == "discriminator" and isinstance(value, dict) and "propertyName" in value)
         }  # fmt: skip
 
     tidied: Json = tidy(schema, ())
