@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import weakref
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeAlias
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .errors import UsageError
 
 if TYPE_CHECKING:
-    from aiohttp import BaseConnector, ClientSession
+    from ssl import SSLContext
 
-_Keeper: TypeAlias = AsyncGenerator[None, None]
-_Sessions: TypeAlias = "dict[asyncio.AbstractEventLoop, tuple[ClientSession, _Keeper]]"
+    from aiohttp import ClientSession
+
+_Sessions: TypeAlias = "dict[asyncio.AbstractEventLoop, _Kept]"
 
 
 class Connections:
@@ -22,37 +27,36 @@ class Connections:
     `proxy=proxy_for(url)` with each request to honour the proxy variables.
     """
 
-    def __init__(self, connector: Callable[[], BaseConnector] | None = None) -> None:
-        self._connector = connector
+    def __init__(self, **connector: Any) -> None:
+        """The keywords are those of aiohttp's `TCPConnector`."""
+        self._connector: dict[str, Any] = {"limit": 0} | connector
         self._sessions: _Sessions = {}
         weakref.finalize(self, _abandon, self._sessions).atexit = False
 
     async def session(self) -> ClientSession:
         loop = asyncio.get_running_loop()
-        if entry := self._sessions.get(loop):
-            return entry[0]
+        if kept := self._sessions.get(loop):
+            return kept.session
         import aiohttp
 
+        trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         session = aiohttp.ClientSession(
-            connector=self._connector() if self._connector else aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(ssl=trust, **self._connector),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
         )
-        keeper = _keep(session, self._sessions)
-        self._sessions[loop] = session, keeper
-        await anext(keeper)
+        kept = self._sessions[loop] = _Kept(session, self._sessions)
+        await anext(kept.keeper)
         return session
 
     async def close(self) -> None:
-        if entry := self._sessions.get(asyncio.get_running_loop()):
-            await entry[1].aclose()
+        if kept := self._sessions.get(asyncio.get_running_loop()):
+            await asyncio.shield(kept.close())
         _abandon(self._sessions)
 
 
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment sets for a URL. Slow enough to look up once per service."""
-    import os
-
     if not any(name.lower().endswith("_proxy") for name in os.environ):
         return None
     from urllib.parse import urlsplit
@@ -61,20 +65,62 @@ def proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     if parts.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(parts.netloc):
         return None
-    return getproxies().get(parts.scheme)
+    proxies = getproxies()
+    kind = parts.scheme if parts.scheme in proxies else "all"
+    if not (proxy := proxies.get(kind)):
+        return None
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    if not proxy.lower().startswith(("http://", "https://")):
+        # aiohttp would speak HTTP to it all the same.
+        raise UsageError(
+            f"{kind.upper()}_PROXY names a {proxy.partition(':')[0]} proxy, and only HTTP proxies "
+            f"work. Set {parts.scheme.upper()}_PROXY to one, or add {parts.hostname} to NO_PROXY."
+        )
+    return proxy
 
 
-async def _keep(session: ClientSession, sessions: _Sessions) -> _Keeper:
-    # An event loop closes its unfinished async generators as it shuts down, and has no other hook.
-    loop = asyncio.get_running_loop()
-    try:
-        yield
-    finally:
-        sessions.pop(loop, None)
-        await session.close()
+@cache
+def _trust(*variables: str | None) -> SSLContext | bool:
+    """aiohttp reads the CA variables only as it is imported, which may be before they are set."""
+    import ssl
+
+    return ssl.create_default_context() if any(variables) else True
+
+
+class _Kept:
+    """A session that is closed once, by whichever comes first: its owner or the end of its loop."""
+
+    def __init__(self, session: ClientSession, sessions: _Sessions) -> None:
+        self.session = session
+        self.keeper = self._keep()
+        self._sessions = sessions
+        self._closing: asyncio.Task[None] | None = None
+
+    def close(self) -> asyncio.Task[None]:
+        if self._closing is None:
+            self._sessions.pop(asyncio.get_running_loop(), None)
+            self._closing = asyncio.create_task(self.session.close())
+            self._closing.add_done_callback(self._dismiss)
+        return self._closing
+
+    async def _keep(self) -> AsyncGenerator[None, None]:
+        # A loop closes its unfinished async generators as it shuts down, and has no other hook.
+        try:
+            yield
+        finally:
+            if not (closing := self.close()).done():  # ending TLS takes a round trip
+                await asyncio.wait([closing])
+            await self.session.close()  # `asyncio.run` may have cancelled that before it began
+
+    def _dismiss(self, closing: asyncio.Task[None]) -> None:
+        """End the keeper here and now, as the loop may stop before it runs another task."""
+        if not (closing.cancelled() or self.keeper.ag_running):  # type: ignore[attr-defined]
+            with suppress(StopIteration):
+                self.keeper.aclose().send(None)
 
 
 def _abandon(sessions: _Sessions) -> None:
-    for loop, (_, keeper) in list(sessions.items()):
+    for loop, kept in list(sessions.items()):
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(lambda k=keeper: asyncio.ensure_future(k.aclose()))  # type: ignore[misc]
+            loop.call_soon_threadsafe(kept.close)

@@ -151,7 +151,9 @@ class AnthropicWire(Wire):
         blocks: list[Json] = [*opaque.get("thinking", ())]
         for seen in message.observations:
             result = {"tool_use_id": safe_id(seen.call, _ID), "is_error": seen.failed}
-            blocks.append({"type": "tool_result", "content": seen.text} | result)
+            # An error with no words is refused, and with it the rest of the conversation.
+            content = "(nothing)" if seen.failed and not seen.text.strip() else seen.text
+            blocks.append({"type": "tool_result", "content": content} | result)
         if text := spoken(message):
             blocks.append({"type": "text", "text": text})
         for call in message.calls:

@@ -33,7 +33,9 @@ _PHRASES: dict[Kind, str] = {
     "overflow": r"context_length_exceeded|exceed_context_size|(prompt|input) (is )?too long"
     r"|too large for model|maximum (context|prompt|model) length|request.too.large"
     r"|(exceed|longer than|greater than).{0,40}context.(length|window|size|limit)"
-    r"|input token count.{0,40}exceeds|reduce the length of the messages",
+    r"|input token count.{0,40}exceeds|reduce the length of the messages"
+    r"|input tokens exceed|exceeded model token limit|range of input length"
+    r"|loaded with context length|max_new_tokens\W+must be <=",
     "quota": r"insufficient.(quota|balance|credits)|credit balance|spend(ing)?.(cap|limit)"
     r"|usage limits?\b|billing_(error|hard_limit|not_active)",
     "key": r"api_key_invalid|invalid_api_key",
@@ -57,8 +59,8 @@ _KIND_OF_STATUS: dict[int, Kind] = {
     501: "refused",
 }
 _WINDOW = (
-    r"(?:maximum \w+ length (?:is|of)|tokens >|\blimit:?|tokens allowed|context (?:length|size))"
-    r" \(?(\d{3,9})\b|(\d{3,9}) maximum context"
+    r"(?:maximum \w+ length (?:is|of)|(?:tokens|\d) >|\blimit(?::| of)?|tokens allowed|must be <="
+    r"|context (?:length|size)(?: of only)?) \(?(\d{3,9})\b(?! \+)|(\d{3,9}) maximum context"
 )
 
 

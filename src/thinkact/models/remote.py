@@ -143,7 +143,11 @@ class RemoteModel(Model):
         # The text of a response error holds the whole URL, and a proxy's may hold its password.
         reason = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
         message = f"the connection to {self._origin} failed ({reason or type(error).__name__})"
-        if isinstance(error, aiohttp.ClientConnectorError):
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            message += ". To trust a private authority, name its certificate in SSL_CERT_FILE"
+        elif isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+            message += ". Check the proxy that the environment sets, or NO_PROXY"
+        elif isinstance(error, aiohttp.ClientConnectorError):
             message += f". Check that the server is running, and {self._endpoint.url_source}"
         return Failure(
             message, "refused" if isinstance(error, aiohttp.ClientSSLError) else "passing"

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -20,6 +20,7 @@ from .settings import Settings
 encode = msgspec.json.Encoder().encode
 
 _FRAMES_KEPT = 64
+_NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not")
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -153,7 +154,17 @@ def spoken(message: Message) -> str:
 
 
 def declared(tool: AnyTool, schema_field: str) -> Json:
-    return {"name": tool.name, "description": tool.description, schema_field: tool.schema}
+    """One schema that a provider refuses fails every request, so each is loosened to suit all.
+
+    Arguments are still checked against the tool's own.
+    """
+    schema, description = _with_items(tool.schema), tool.description
+    if rules := {word: schema.pop(word) for word in _NOT_AT_THE_TOP if word in schema}:
+        description += f"\nThe arguments must also match: {encode(rules).decode()}"
+        for branch in (b for rule in rules.values() if isinstance(rule, list) for b in rule):
+            if isinstance(branch, dict):
+                schema["properties"] = branch.get("properties", {}) | schema["properties"]
+    return {"name": tool.name, "description": description, schema_field: schema}
 
 
 def function_tools(tools: tuple[AnyTool, ...]) -> list[Json] | None:
@@ -168,6 +179,20 @@ def safe_name(tool: str) -> str:
 def safe_id(call: str, accepted: re.Pattern[str]) -> str:
     """The call's id, or one derived from it in the only shape that every provider accepts."""
     return call if accepted.fullmatch(call) else sha256(call.encode()).hexdigest()[:9]
+
+
+def _with_items(node: Any) -> Any:
+    """A copy of a schema in which every array has `items`, as OpenAI demands even of tuples."""
+    if isinstance(node, list):
+        return [*map(_with_items, node)]
+    if not isinstance(node, dict):
+        return node
+    copy = {key: _with_items(value) for key, value in node.items()}
+    kind = node.get("type")
+    is_array = kind == "array" or (isinstance(kind, list) and "array" in kind)
+    if is_array and not isinstance(node.get("items"), dict | list):
+        copy["items"] = {}
+    return copy
 
 
 def _merged(fields: Json, extra: Json) -> Json:

@@ -22,7 +22,7 @@ from .html import html_to_text
 from .service import read_up_to, trouble, user_agent
 
 if TYPE_CHECKING:
-    from aiohttp import BaseConnector, ClientResponse
+    from aiohttp import ClientResponse
     from yarl import URL
 
 Address: TypeAlias = IPv4Address | IPv6Address
@@ -50,7 +50,8 @@ def fetch_page(
         ]
     except ValueError as error:
         raise UsageError(f"`allow` takes IP addresses and networks: {error}") from None
-    connections = Connections(_connector)
+    # Names can share an address, and a connection verified for one must not serve another.
+    connections = Connections(force_close=True, limit=32, limit_per_host=4)
 
     async def checked_addresses(url: URL) -> list[Address]:
         addresses = await _addresses(url.raw_host or "", resolver or _system_resolver)
@@ -129,13 +130,6 @@ async def _addresses(host: str, resolver: Resolver) -> list[Address]:
 async def _system_resolver(host: str) -> list[str]:
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(entry[4][0]) for entry in found]
-
-
-def _connector() -> BaseConnector:
-    from aiohttp import TCPConnector
-
-    # Names can share an address, and a connection verified for one must not serve another.
-    return TCPConnector(force_close=True, limit=32, limit_per_host=4)
 
 
 async def _get(connections: Connections, url: URL, addresses: list[Address]) -> ClientResponse:

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -62,9 +63,13 @@ class Service:
         self.name = name
         self.base_url = base_url.rstrip("/")
         self._headers = {"User-Agent": user_agent(), **(headers or {})}
-        self._proxy = proxy_for(base_url)
         rule = interval, burst, concurrency
         self._pace = _PACES.setdefault((name, rule), _Pace(*rule))
+
+    @cached_property
+    def _proxy(self) -> str | None:
+        """Looked up when first used, so that a wrong one stops no agent that never gets here."""
+        return proxy_for(self.base_url)
 
     async def json(self, path: str = "", *, into: type[T] | Any = Any, **options: Any) -> T:
         """The reply, decoded into the type `into`. `options` are those of `read`."""
