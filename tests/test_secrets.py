@@ -69,3 +69,10 @@ async def test_text_that_is_not_unicode_does_not_break_the_run():
         return "caf\udce9\0"
 
     assert (await Agent(model, tools=[odd]).run("na\udcefve")).answer == "caf?\0"
+
+
+@pytest.mark.parametrize("name", ["SORT_KEY", "CACHE_KEY_PREFIX", "API_KEY_HEADER"])
+async def test_a_setting_that_only_sounds_secret_changes_nothing(name, monkeypatch):
+    monkeypatch.setenv(name, "created_at")
+    result = await Agent(ScriptedModel("Order by created_at.")).run("How?")
+    assert result.answer == "Order by created_at."

@@ -16,7 +16,12 @@ import msgspec
 MARK = "[secret]"
 
 _SECRET_NAME = r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:$|_)|PGPASSWORD"
-_NOT_SECRET_NAME = ("_FILE", "_PATH", "_DIR", "_URL", "_ID", "_NAME", "_TYPE")
+# Settings about secrets, and keys in other senses. Removing `created_at` would corrupt a query.
+_NOT_SECRET_NAME = (
+    *("_FILE", "_PATH", "_DIR", "_URL", "_URI", "_ENDPOINT", "_ID", "_NAME", "_TYPE", "_PREFIX"),
+    *("_HEADER", "_FIELD", "_COLUMN", "_ALGORITHM", "_MODEL"),
+    *("SORT_KEY", "PARTITION_KEY", "FOREIGN_KEY", "CACHE_KEY", "OBJECT_KEY"),
+)
 
 # Each shape has a hint, a literal that any match holds: looking for that is far quicker.
 _SHAPES = {
