@@ -34,7 +34,7 @@ def langgraph(settings):
     # Left free to answer in text, the model only ever writes another call.
     @tool(return_direct=True)
     def final_answer(answer: str) -> str:
-        """Give the final answer to the question."""
+        """Give the final answer: only the short answer, not a sentence."""
         return answer
 
     @wrap_model_call
