@@ -139,3 +139,11 @@ def test_schemas_from_elsewhere_never_fail_the_run():
     with pytest.raises(ToolError, match="schema is faulty"):
         bind({"$ref": "#/nowhere"}, 1)
     assert Tool(print, schema={"properties": None}).signature.bind({}) == {}
+
+
+def test_a_generator_is_refused_since_calling_it_would_run_nothing():
+    def rows():
+        yield 1
+
+    with pytest.raises(UsageError, match="not `yield`"):
+        Tool(rows)

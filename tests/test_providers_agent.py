@@ -107,6 +107,20 @@ async def test_faults_failed_calls_and_a_forced_answer(provider):
     assert_acceptable(seen.bodies)
 
 
+async def test_an_exception_that_is_falsy_still_fails_its_call():
+    class Problems(Exception):
+        def __len__(self):
+            return 0
+
+    def check() -> None:
+        raise Problems
+
+    replies = whole("gemini", [], [("check", {})]), whole("gemini", ["No."])
+    async with standing_in("gemini", *replies) as seen:
+        result = await Agent(seen.model, tools=[check]).run("Sound?")
+    assert result.calls[0].finished.outcome == "error"
+
+
 @each_provider
 async def test_a_conversation_goes_on_after_a_cancelled_call_without_its_tool(provider, tmp_path):
     began = asyncio.Event()

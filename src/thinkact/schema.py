@@ -62,6 +62,8 @@ def shape_of(kind: Any) -> Shape:
 def signature_of(function: Callable[..., Any], context_type: type) -> Signature:
     named = getattr(function, "func", function)
     label = getattr(named, "__name__", repr(named))
+    if inspect.isgeneratorfunction(named) or inspect.isasyncgenfunction(named):
+        raise UsageError(f"The tool {label} must `return` its result, not `yield` it.")
     try:
         parameters = inspect.signature(function).parameters
     except (NameError, ValueError) as error:

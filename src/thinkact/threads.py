@@ -33,7 +33,7 @@ def settle(
 
     def deliver() -> None:
         if not future.done():
-            future.set_exception(error) if error else future.set_result(value)
+            future.set_result(value) if error is None else future.set_exception(error)
 
     with suppress(RuntimeError):  # its loop has closed
         future.get_loop().call_soon_threadsafe(deliver)
