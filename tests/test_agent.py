@@ -308,6 +308,20 @@ async def test_a_typed_answer_is_validated_and_asked_for_again(protocol):
     assert "Expected `int`" in model.requests[2].history[-1].text
 
 
+@pytest.mark.parametrize("answer", ["42", "See [1]."])
+async def test_text_as_the_output_type_takes_any_answer(answer):
+    assert (await Agent(ScriptedModel(answer), output=str).run("Go")).output == answer
+
+
+@pytest.mark.parametrize("value", [map(int, "12"), {1: 0, 2: 0}.keys(), range(1, 3)])
+async def test_a_lazy_result_is_shown_as_a_list(value):
+    def numbers():
+        return value
+
+    model = ScriptedModel(call("numbers"), seen)
+    assert (await Agent(model, tools=[numbers]).run("Go")).answer == "[1,2]"
+
+
 @pytest.mark.parametrize("window_is_known", [True, False])
 async def test_500_steps_fit_an_8k_window(window_is_known):
     def page(n: int) -> str:

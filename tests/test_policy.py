@@ -300,7 +300,7 @@ async def test_a_budget_ends_the_run_with_a_last_answer(limits):
 
 
 async def test_a_token_budget_binds_a_model_that_reports_no_usage():
-    model = ScriptedModel(lambda request: "So far." if request.must_answer else call("tick"))
+    model = ScriptedModel(lambda r: Reply("So far.", [] if r.must_answer else [call("tick")]))
     result = await Agent(model, tools=[tick], limits=Limits(tokens=200)).run("Go")
     assert "200 tokens" in result.reason
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -17,6 +19,7 @@ from .threads import in_thread
 from .tooling import AnyTool
 
 OUTPUT_CHARACTERS = 20_000_000
+LAZY_ITEMS = 100_000
 FIRST_PAUSE = 0.25
 UNKNOWN = "It is unknown whether it took effect, so check before you call it again."
 
@@ -87,7 +90,14 @@ def as_data(value: Any) -> Any:
     """What msgspec cannot encode by itself."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterator | KeysView | ValuesView | ItemsView | range | deque):
+        items = [*islice(value, LAZY_ITEMS + 1)]
+        return items if len(items) <= LAZY_ITEMS else [*items[:-1], "[More were left out.]"]
+    return str(value)
 
 
 async def _attempt(tool: AnyTool, kwargs: Json, timeout: float) -> tuple[Output, bool]:

@@ -75,7 +75,11 @@ async def think(
     usage = replace(reply.usage, steps=1)
     if usage.cost is None and run.priced and usage.tokens:
         usage = replace(usage, cost=price(name, usage))
-    if not usage.tokens and any(budget.tokens for budget in run.budgets):
+    if (
+        reply.usage.cost is None
+        and not usage.tokens
+        and any(budget.tokens for budget in run.budgets)
+    ):
         # A server that reports no usage must not slip past a token budget.
         read, written = len(request.system) + run.state.size, len(reply.text) + len(reply.reasoning)
         usage = replace(usage, input_tokens=read // 4, output_tokens=written // 4)
@@ -113,7 +117,9 @@ def read_output(shape: Shape, answer: str) -> object:
             data = msgspec.json.decode(candidate)
         except (msgspec.DecodeError, RecursionError):
             continue
-        return shape.convert(data)
+        # Where text is wanted, an answer that merely is or holds other JSON is still that text.
+        if isinstance(data, str) or shape.schema.get("type") != "string":
+            return shape.convert(data)
     if shape.schema.get("type") in ("object", "array"):
         raise ValueError("it is not valid JSON")
     return shape.convert(text)
