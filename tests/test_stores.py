@@ -131,6 +131,8 @@ async def test_runs_are_listed_newest_first_by_any_field(store):
     assert await listed(store, limit=1) == ["Ac3"]
     assert await listed(store, before=(await store.info("ab2")).number) == ["ab1"]
     assert await listed(store, user="u", conversation="c") == ["Ac3", "ab1"]
+    assert await store.turns("u", "c") == [("ab1", 0), ("Ac3", 0)]
+    assert await store.turns("u", "other") == []
     assert await listed(store, parent="ab1") == ["ab1.0"]
     assert await listed(store, status="waiting") == ["ab2"]
     assert await listed(store, prefix="ab") == ["ab2", "ab1"]

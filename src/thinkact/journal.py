@@ -116,11 +116,9 @@ class Journal:
         """The state in which `run` begins: all that its conversation has seen before it."""
         if conversation is None:
             return State(), []
-        turns: Turns = []
-        for info in reversed(await self.runs(user=user, conversation=conversation)):
-            if info.id == run:
-                break
-            turns.append((info.id, info.seq))
+        turns = await self.store.turns(user, conversation)
+        if run in (ids := [id for id, _ in turns]):
+            del turns[ids.index(run) :]
         known, state = self._conversations.get((user, conversation)) or ([], State())
         if known != turns[: len(known)]:
             known, state = [], State()

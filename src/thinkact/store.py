@@ -100,6 +100,9 @@ class Store(Protocol):
     async def runs(self, query: RunQuery) -> list[RunInfo]:
         """Newest first."""
 
+    async def turns(self, user: str, conversation: str) -> list[tuple[str, int]]:
+        """The `id` and `seq` of a conversation's outermost runs, oldest first."""
+
     async def spent(self, user: str, day: int) -> Usage:
         """The steps, tokens, cost and seconds charged on a day, counted from the Unix epoch."""
 

@@ -90,6 +90,11 @@ class MemoryStore:
             fitting = (run.info for run in reversed(near) if _fits(run.info, query))
             return [*islice(fitting, query.limit)]
 
+    async def turns(self, user: str, conversation: str) -> list[tuple[str, int]]:
+        with self._mutex:
+            runs = self._groups.get((user, conversation), ())
+            return [(run.info.id, run.info.seq) for run in runs if run.info.parent is None]
+
     async def spent(self, user: str, day: int) -> Usage:
         return self._spent.get(day, {}).get(user, NO_USAGE)
 

@@ -21,6 +21,10 @@ SELECT_RUNS = f"SELECT {', '.join(_COLUMNS)} FROM runs"
 SELECT_INFO = f"{SELECT_RUNS} WHERE id = ?"
 SELECT_ROWS = "SELECT seq, body, mac FROM events WHERE run = ? AND seq > ? ORDER BY seq"
 SELECT_SPENT = 'SELECT tokens, cost, steps, seconds FROM spending WHERE "user" = ? AND day = ?'
+SELECT_TURNS = (
+    'SELECT id, seq FROM runs WHERE "user" = ? AND conversation = ? AND parent IS NULL '
+    "ORDER BY number"
+)
 SELECT_IDS = (  # takes (after, limit, after, limit, limit)
     "SELECT run FROM (SELECT DISTINCT run FROM events WHERE run > ? ORDER BY run LIMIT ?) AS e "
     "UNION SELECT id FROM (SELECT id FROM runs WHERE id > ? ORDER BY id LIMIT ?) AS r "
@@ -53,6 +57,9 @@ class Lookups(ABC):
     async def info(self, run: str) -> RunInfo | None:
         rows = await self._select(SELECT_INFO, (run,))
         return info_of(rows[0]) if rows else None
+
+    async def turns(self, user: str, conversation: str) -> list[tuple[str, int]]:
+        return await self._select(SELECT_TURNS, (user, conversation))
 
     async def spent(self, user: str, day: int) -> Usage:
         rows = await self._select(SELECT_SPENT, (user, day))
