@@ -110,7 +110,11 @@ class Wire(ABC):
         return self.joined(request, self.encoded(request.messages, bare)), {}
 
     def joined(self, request: Request, parts: list[bytes]) -> bytes:
-        return b"".join((self.frame(request), b",".join(parts), b"]}"))
+        """Uses up `parts`. With the frame on its ends, a long history is copied only once."""
+        parts = parts or [b""]
+        parts[0] = self.frame(request) + parts[0]
+        parts[-1] += b"]}"
+        return b",".join(parts)
 
     def encoded(self, messages: Sequence[Message], bare: bool) -> list[bytes]:
         if bare:
