@@ -65,6 +65,14 @@ async def test_tokens_take_effect_without_a_restart():
         assert (await client.get("/me")).status == 401
 
 
+async def test_tools_are_listed_as_the_policy_sets_them():
+    policy = Policy(tools={"calculate": {"role": "ops", "effect": "write"}})
+    async with served(Agent("rules", tools=["calculate"], policy=policy)) as client:
+        for roles, listed in (([], []), (["ops"], [("calculate", "write")])):
+            me = (await client.holding(await Tokens().issue("u1", roles)).get("/me")).data
+            assert [(tool["name"], tool["effect"]) for tool in me["agent"]["tools"]] == listed
+
+
 async def test_users_see_only_their_own():
     async with served(echoing()) as client:
         one, two = [client.holding(await Tokens().issue(user)) for user in ("u1", "u2")]

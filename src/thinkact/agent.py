@@ -12,7 +12,7 @@ from . import adapters
 from .act import ChildTool, act
 from .compaction import compact, is_full
 from .errors import ContextOverflow, UsageError
-from .events import Discard, Json, Noted, TextDelta
+from .events import Discard, Forked, Json, Message, Noted, TextDelta
 from .journal import Journal
 from .limits import Limits
 from .model import Model, ProtocolName
@@ -25,7 +25,7 @@ from .runner import Runner, RunOptions
 from .schema import shape_of
 from .state import State
 from .think import check_price, read_output, think
-from .toolbox import Menu, Toolbox, ToolSource
+from .toolbox import Menu, ToolSource
 from .tooling import AnyTool
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ WRONG_OUTPUT = "That answer does not match the schema: {}. Give the answer again
 class Agent(Runner[str, Result[T]]):
     """A model with tools. One agent serves many runs at a time."""
 
+    kind = "agent"
+
     def __init__(
         self,
         model: str | Model | Sequence[str | Model] | None = None,
@@ -63,14 +65,13 @@ class Agent(Runner[str, Result[T]]):
         settings: Json | None = None,
     ) -> None:
         """A list of models is tried in order. `settings` go to a model that is given by name."""
-        super().__init__(limits or DEFAULT_LIMITS, policy, journal)
+        super().__init__(tools, limits or DEFAULT_LIMITS, policy, journal)
         if isinstance(model, Model) and settings:
             raise UsageError("`settings` are for a model given by name. Set up this one yourself.")
         self.model: Model = (
             model if isinstance(model, Model) else adapters.load("models", model, **settings or {})
         )
         self.name, self.description = name, description
-        self.toolbox = Toolbox(tools, policy)
         self.shape = None if output is None else shape_of(output)
         self.prompt = Prompt(
             protocol_named(self.model.protocol if protocol == "auto" else protocol),
@@ -159,7 +160,23 @@ class Agent(Runner[str, Result[T]]):
         options.setdefault("user", started.user)
         if options["user"] == started.user:
             options.setdefault("roles", started.roles)
-        run = await self._begin(question or started.question, options, untrusted=untrusted)
+        return await self._submit_fork(question or started.question, forked, untrusted, options)
+
+    async def submit_history(
+        self, history: Sequence[Message], **options: Unpack[RunOptions]
+    ) -> str:
+        """`submit`, for a conversation that was kept elsewhere. The last message is the question.
+
+        Nothing says what the earlier answers were based on, so they count as untrusted text.
+        """
+        earlier = tuple(message.text for message in history[:-1:2])
+        forked = Forked(source="", step=0, history=tuple(history), questions=earlier)
+        return await self._submit_fork(history[-1].text, forked, True, options)
+
+    async def _submit_fork(
+        self, question: str, forked: Forked, untrusted: bool, options: RunOptions
+    ) -> str:
+        run = await self._begin(question, options, untrusted=untrusted)
         if run.earlier:
             raise UsageError("A fork brings its own history, so it needs a new conversation.")
         run.record(forked)
@@ -181,7 +198,6 @@ class Agent(Runner[str, Result[T]]):
         return tool
 
     async def close(self) -> None:
-        await self.toolbox.close()
         await self.model.close()
         await super().close()
 
@@ -191,16 +207,13 @@ class Agent(Runner[str, Result[T]]):
         if len(input) > QUESTION_CHARACTERS:
             raise UsageError(f"The question is longer than {QUESTION_CHARACTERS:,} characters.")
         model, protocol = self.model.name, self.prompt.protocol.name
-        about = {"name": self.name, "model": model, "protocol": protocol}
-        return {"kind": "agent", "question": input, **about}
+        return {"question": input, "name": self.name, "model": model, "protocol": protocol}
 
     async def _prepare(self, run: Run) -> None:
-        if run.state.events and (kind := run.state.started.kind) != "agent":
-            raise UsageError(f"Run {run.id} is a {kind}'s, so an agent cannot carry it on.")
         check_price(run, self.model)
         await self.toolbox.all()
 
-    def _result(self, state: State) -> Result[T]:
+    def result_of(self, state: State) -> Result[T]:
         output = None
         if self.shape and state.ended and state.answer is not None:
             with suppress(ValueError):

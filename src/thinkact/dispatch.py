@@ -159,7 +159,7 @@ class LocalDispatcher:
         started = events[0]
         assert isinstance(started, RunStarted)
         launch = redact_all(msgspec.json.decode(encode(runner.launch)))
-        if (started.launch, started.name) != (launch, getattr(runner, "name", "")):
+        if (started.launch, started.name) != (launch, runner.name):
             return False
         if launch is not None or started.name != "agent":
             return True

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import msgspec
 
 from .act import Pending, Tools, perform
-from .errors import NotAllowed, OutcomeUnknown, ToolError, UsageError
+from .errors import NotAllowed, OutcomeUnknown, ToolError
 from .events import Call, CallFinished, CallRequested, Json
 from .invoke import plain
 from .journal import Journal
@@ -20,11 +20,13 @@ from .run import DEFAULT_LIMITS, Run
 from .runner import Runner, RunOptions
 from .state import State, fingerprint
 from .threads import block_on
-from .toolbox import Toolbox, ToolSource
+from .toolbox import ToolSource
 
 
 class Gate(Runner[Call, Result[Any]]):
     """Each call is a run of its own, so it can wait for approval and resume like any other."""
+
+    kind = "call"
 
     def __init__(
         self,
@@ -34,8 +36,7 @@ class Gate(Runner[Call, Result[Any]]):
         policy: Policy | None = None,
         journal: str | os.PathLike[str] | Journal | None = None,
     ) -> None:
-        super().__init__(limits or DEFAULT_LIMITS, policy, journal)
-        self.toolbox = Toolbox(tools, policy)
+        super().__init__(tools, limits or DEFAULT_LIMITS, policy, journal)
 
     async def call(
         self, tool: str, args: Json | None = None, **options: Unpack[RunOptions]
@@ -48,17 +49,9 @@ class Gate(Runner[Call, Result[Any]]):
     ) -> Result[Any]:
         return block_on(self.call(tool, args, **options))
 
-    async def close(self) -> None:
-        await self.toolbox.close()
-        await super().close()
-
     def _describe(self, input: Call) -> Json:
         question = fingerprint(f"{input.tool} ", input.args)
-        return {"kind": "call", "question": question, "name": input.tool, "input": input.args}
-
-    async def _prepare(self, run: Run) -> None:
-        if run.state.events and (kind := run.state.started.kind) != "call":
-            raise UsageError(f"Run {run.id} is of the kind {kind}, so a gate cannot carry it on.")
+        return {"question": question, "name": input.tool, "input": input.args}
 
     async def _advance(self, run: Run) -> None:
         started = run.state.started
@@ -69,7 +62,7 @@ class Gate(Runner[Call, Result[Any]]):
         value_of(end)
         await run.end("answered", end.output if end.shown is None else end.shown)
 
-    def _result(self, state: State) -> Result[Any]:
+    def result_of(self, state: State) -> Result[Any]:
         end = state.own_calls[0].finished if state.status == "answered" else None
         return Result(state, value_of(end) if end else None)
 

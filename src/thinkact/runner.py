@@ -1,6 +1,6 @@
 """What agents and graphs share: starting, streaming, resuming and ending runs.
 
-A driver supplies `_describe`, `_advance` and `_result`. Every way of running goes through `_drive`.
+A driver supplies `_describe`, `_advance` and `result_of`. Every way of running ends in `_drive`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack
 
 from . import decisions
 from .errors import JournalError, RunTaken, ThinkactError, ToolError, UsageError
@@ -21,10 +21,12 @@ from .events import FORMAT, AnyEvent, Delta, Json, RunStarted, Verdict
 from .journal import Journal, Listener
 from .limits import Limits
 from .policy import Policy
-from .run import DEFAULT_LIMITS, Run, new_id
-from .secrets import redact, scan_environment
+from .run import DEFAULT_LIMITS, DEFAULT_POLICY, Run, new_id
+from .secrets import redact, redact_all, scan_environment
 from .state import State
 from .threads import block_on
+from .toolbox import Toolbox, ToolSource
+from .tooling import AnyTool
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -57,13 +59,19 @@ class DecisionOptions(ResumeOptions, total=False):
 
 
 class Runner(ABC, Generic[Input, Output]):
+    kind: ClassVar[str]
+    """The `kind` of the runs that it starts, and so of those that it can carry on."""
+    name = description = ""
+
     def __init__(
         self,
+        tools: Iterable[ToolSource],
         limits: Limits,
         policy: Policy | None,
         journal: str | os.PathLike[str] | Journal | None,
     ) -> None:
         scan_environment()
+        self.toolbox = Toolbox(tools, policy)
         self.limits = limits
         self.policy = policy
         self.launch: Json | None = None
@@ -76,6 +84,29 @@ class Runner(ABC, Generic[Input, Output]):
     @cached_property
     def journal(self) -> Journal:
         return self._location if isinstance(self._location, Journal) else Journal(self._location)
+
+    @property
+    def has_own_journal(self) -> bool:
+        return self._location is not None
+
+    def govern(self, policy: Policy) -> None:
+        """Put it under a policy, before its first run."""
+        self.toolbox.govern(policy)
+        self.policy = policy
+
+    def roles_of(self, user: str, given: Iterable[str] = ()) -> frozenset[str]:
+        return (self.policy or DEFAULT_POLICY).roles_of(user).union(given)
+
+    async def tools_for(self, roles: frozenset[str]) -> list[AnyTool]:
+        """The tools that a user with these roles could call, with the policy's settings."""
+        policy = self.policy or DEFAULT_POLICY
+        tools = map(policy.configure, (await self.toolbox.all()).values())
+        return [tool for tool in tools if policy.shows(tool, roles)]
+
+    def is_input_of(self, input: Input, started: RunStarted) -> bool:
+        """Whether a recorded run began with this input."""
+        fields = redact_all(self._describe(input))
+        return (fields["question"], fields.get("input")) == (started.question, started.input)
 
     async def run(self, input: Input, /, **options: Unpack[RunOptions]) -> Output:
         async with decisions.turn_lock(self.journal, *_identity(options)):
@@ -136,7 +167,7 @@ class Runner(ABC, Generic[Input, Output]):
         """Resume at once, fencing out any owner. For a scheduler that keeps the turns itself."""
         run = await Run.load(self.journal, run_id)
         if run.state.status not in ("running", "failed"):
-            return self._result(run.state)
+            return self.result_of(run.state)
         await self._attach(run, options)
         await run.claim()
         return await self._finish(run)
@@ -192,7 +223,7 @@ class Runner(ABC, Generic[Input, Output]):
 
     async def result(self, run_id: str) -> Output:
         """A recorded run as it stands."""
-        return self._result((await self.journal.load(run_id))[0])
+        return self.result_of((await self.journal.load(run_id))[0])
 
     async def advance_child(self, parent: Run, id: str, input: Input) -> Run:
         """Start or carry on a run that shares its parent's journal, user, budget and mark."""
@@ -225,6 +256,7 @@ class Runner(ABC, Generic[Input, Output]):
         return run
 
     async def close(self) -> None:
+        await self.toolbox.close()
         if "journal" in self.__dict__ and not isinstance(self._location, Journal):
             await self.journal.close()
 
@@ -246,7 +278,8 @@ class Runner(ABC, Generic[Input, Output]):
         """Go on from whatever the run's state is, until `run.end`."""
 
     @abstractmethod
-    def _result(self, state: State) -> Output: ...
+    def result_of(self, state: State) -> Output:
+        """What a caller gets for a run in this state."""
 
     async def _begin(self, input: Input, options: RunOptions, untrusted: bool = False) -> Run:
         id, user, conversation = _identity(options)
@@ -262,12 +295,17 @@ class Runner(ABC, Generic[Input, Output]):
         return run
 
     def _start(self, run: Run, input: Input, **fields: Any) -> None:
+        fields["kind"] = self.kind
         fields["governed"] = self.policy is not None or self.limits != DEFAULT_LIMITS
         run.record(
             RunStarted(format=FORMAT, untrusted=run.untrusted, **fields | self._describe(input))
         )
 
     async def _attach(self, run: Run, options: ResumeOptions, parent: Run | None = None) -> None:
+        if run.state.events and (kind := run.state.started.kind) != self.kind:
+            raise UsageError(
+                f"Run {run.id} is of the kind {kind}, and this runs only {self.kind}s."
+            )
         scan_environment(only_if_grown=True)
         run.limits, run.priced = self.limits, self.priced or parent is not None
         run.deps, run.listener = options.get("deps"), options.get("listener")
@@ -296,7 +334,7 @@ class Runner(ABC, Generic[Input, Output]):
             run.task = None
             self._active.pop(run.id, None)
         self.journal.remember(run.state, run.earlier)
-        return self._result(run.state)
+        return self.result_of(run.state)
 
     async def _drive(self, run: Run) -> None:
         try:
@@ -326,7 +364,7 @@ class Runner(ABC, Generic[Input, Output]):
         self, run_id: str, verdict: Verdict, options: DecisionOptions, **details: Any
     ) -> Output:
         by = options.get("by", DEFAULT_USER)
-        roles = {*options.get("roles", ()), *(self.policy.roles_of(by) if self.policy else ())}
+        roles = self.roles_of(by, options.get("roles", ()))
         decision = await decisions.decide(
             self.journal, run_id, verdict, by=by, roles=roles, ask=options.get("ask"), **details
         )

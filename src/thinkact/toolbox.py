@@ -93,6 +93,15 @@ class Toolbox:
         self._all: dict[str, AnyTool] | None = None if self._toolsets else self._checked(self._own)
         self._menus: dict[object, Menu] = {}
 
+    @property
+    def own_names(self) -> list[str]:
+        """Of the tools that are known without connecting to a toolset, in order."""
+        return sorted(self._own)
+
+    def govern(self, policy: Policy) -> None:
+        self._policy = policy
+        self._checked(self._own)
+
     async def all(self) -> dict[str, AnyTool]:
         if self._all is None:
             tools = dict(self._own)

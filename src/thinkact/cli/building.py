@@ -21,7 +21,7 @@ from ..journal import Journal
 from ..model import Model
 from ..runner import Runner
 from ..state import State
-from ..toolbox import Toolbox, ToolSource
+from ..toolbox import ToolSource
 from .options import AgentOptions, open_journal, read_config, traced
 from .userfiles import runner_in, tools_in
 
@@ -41,10 +41,10 @@ def build_runner(
         with redirect_stdout(sys.stderr):
             runner = runner_in(options.agent)
         _govern(runner, config)
-        if journal is None and not given.journal and runner._location is not None:
+        if journal is None and not given.journal and runner.has_own_journal:
             journal = traced(runner.journal)
         if gate:
-            toolbox = getattr(runner, "toolbox", Toolbox((), None))
+            toolbox = runner.toolbox
             runner = Gate((), limits=runner.limits, policy=runner.policy)
             runner.toolbox = toolbox
     elif gate:
@@ -182,10 +182,7 @@ def _govern(runner: Runner[Any, Any], config: Config) -> None:
         written = {name: getattr(config.limits, name) for name in config.limits_written}
         runner.limits = replace(runner.limits, **written)
     if config.policy and runner.policy is None:
-        runner.policy = config.policy
-        if toolbox := getattr(runner, "toolbox", None):
-            toolbox._policy = config.policy
-            toolbox._checked(toolbox._own)
+        runner.govern(config.policy)
     elif config.policy and _as_data(runner.policy) != _as_data(config.policy):
         raise UsageError(
             f"The agent has a policy, and {FILE_NAME} has another. Keep one of them, "

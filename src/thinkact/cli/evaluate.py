@@ -21,7 +21,7 @@ from ..threads import block_on
 from . import FAILED
 from .options import AgentOptions, agent_options_without, build
 from .text import count, money, one_line, print_json, visible
-from .userfiles import _module
+from .userfiles import module_at
 
 _LISTED = 20
 
@@ -124,7 +124,7 @@ def _holds_results(file: str) -> bool:
 def _scorer_in(target: str) -> Scorer:
     match = re.fullmatch(r"(.+\.py):(\w+)", target)
     found: Scorer | None = match and getattr(
-        _module(str(Path(match[1]).absolute())), match[2], None
+        module_at(str(Path(match[1]).absolute())), match[2], None
     )
     if not callable(found):
         raise UsageError(f"--scorer takes FILE.py:NAME, of a function that exists, not {target}.")

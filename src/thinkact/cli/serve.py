@@ -46,8 +46,7 @@ def serve(options: AgentOptions, host: str, port: int, no_worker: bool, **most: 
     async def run() -> None:
         async with runner:
             # Here, so that a tool or journal that cannot be used is an error and no traceback.
-            if toolbox := getattr(runner, "toolbox", None):
-                await toolbox.all()
+            await runner.toolbox.all()
             await app.state.runs.open()
             # uvicorn raises the signal again when it is done, which must not cut closing short.
             for stop in (signal.SIGINT, signal.SIGTERM):

@@ -110,8 +110,7 @@ class Session:
 
     def schema_of(self, asked: Asked) -> Json:
         """The tool's schema or, for a child run's tool, what the present arguments show of it."""
-        toolbox = getattr(self.runner, "toolbox", None)
-        if toolbox and (tool := block_on(toolbox.all()).get(asked.tool)):
+        if tool := block_on(self.runner.toolbox.all()).get(asked.tool):
             return dict(tool.schema)
         kinds = {name: isinstance(value, str) for name, value in asked.args.items()}
         return {"properties": {name: {"type": "string"} if kinds[name] else {} for name in kinds}}

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from ..errors import NotAllowed, ToolError, UsageError
 from ..events import Json
 from ..gate import Gate
-from ..policy import Policy
 from ..threads import block_on
 from ..tooling import AnyTool
 from ..tools import BUILT_IN
@@ -30,10 +29,8 @@ _tool_options = agent_options_without("model", "protocol", "instructions", "conv
 def tools(options: AgentOptions) -> None:
     """List the tools that the model is offered, with their arguments and effects."""
     gate = _gate(options)
-    policy = gate.policy or Policy()
     with Session.starting(gate, options):
-        every = map(policy.configure, block_on(gate.toolbox.all()).values())
-        shown = [tool for tool in every if policy.shows(tool, policy.roles_of(options.user))]
+        shown = block_on(gate.tools_for(gate.roles_of(options.user)))
     if options.json:
         return print_json([*map(_about, shown)])
     for tool in shown:

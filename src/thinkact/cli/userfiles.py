@@ -18,7 +18,7 @@ from ..tooling import AnyTool, Tool
 
 
 def tools_in(path: str) -> list[AnyTool]:
-    found = [value for value in vars(_module(path)).values() if isinstance(value, Tool)]
+    found = [value for value in vars(module_at(path)).values() if isinstance(value, Tool)]
     if not found:
         raise UsageError(f"{path} has no tools. Put @tool above each function to offer.")
     return found
@@ -30,7 +30,7 @@ def runner_in(target: str) -> Runner[Any, Any]:
     if not match:
         raise UsageError(f"--agent takes FILE.py:NAME, not {target}.")
     path, name = match.groups()
-    found = {k: value for k, value in vars(_module(path)).items() if isinstance(value, Runner)}
+    found = {k: value for k, value in vars(module_at(path)).items() if isinstance(value, Runner)}
     if name is None and len(found) == 1:
         [name] = found
     if name not in found:
@@ -39,7 +39,7 @@ def runner_in(target: str) -> Runner[Any, Any]:
     return found[name]
 
 
-def _module(path: str) -> ModuleType:
+def module_at(path: str) -> ModuleType:
     """Run the file, which can import its neighbours as it could if it were run as a script."""
     file = Path(path)
     if not file.is_file():

@@ -37,8 +37,7 @@ async def _work(runner: Runner[Any, Any]) -> None:
         loop.add_signal_handler(number, stopped.set)
     async with runner:
         dispatcher = PostgresDispatcher(runner, work=True, watched=False)
-        if toolbox := getattr(runner, "toolbox", None):
-            await toolbox.all()  # a worker whose tools cannot start would fail every run it took
+        await runner.toolbox.all()  # a worker whose tools cannot start would fail every run
         await dispatcher.start()
         click.echo(f"Working on the queue {dispatcher.queue}.", err=True)
         await stopped.wait()

@@ -16,11 +16,11 @@ from ..journal import Journal, encode
 from ..limits import Limits
 from ..model import Model
 from ..policy import Policy
-from ..run import Run
+from ..run import SUMMARY_CHARACTERS, Run
 from ..runner import Runner
 from ..state import State
 from ..think import check_price
-from ..toolbox import Toolbox, ToolSource
+from ..toolbox import ToolSource
 from .changes import patch
 from .context import Stopped
 from .nodes import Node
@@ -35,12 +35,13 @@ if TYPE_CHECKING:
 else:
     S = TypeVar("S")
 
-DEFAULT_LIMITS = Limits(steps=100)
-QUESTION_CHARACTERS = 2_000
+GRAPH_LIMITS = Limits(steps=100)
 
 
 class Graph(Runner[Any, GraphResult[S]]):
     """Nodes that change a state, and edges that say which run next. It serves many runs at once."""
+
+    kind = "graph"
 
     def __init__(
         self,
@@ -56,12 +57,11 @@ class Graph(Runner[Any, GraphResult[S]]):
         name: str = "graph",
     ) -> None:
         """`limits.steps` counts waves. `model` and `tools` are for the nodes' contexts."""
-        super().__init__(limits or DEFAULT_LIMITS, policy, journal)
+        super().__init__(tools, limits or GRAPH_LIMITS, policy, journal)
         self.name, self._model = name, model
         self.nodes: dict[str, Node] = {}
         self.routes = Routes(entry, self.nodes)
         self.values = Values(state or dict, reducers or {})
-        self.toolbox = Toolbox(tools, policy)
 
     @cached_property
     def model(self) -> Model:
@@ -213,7 +213,6 @@ class Graph(Runner[Any, GraphResult[S]]):
                 await node.work.close()
         if "model" in self.__dict__:
             await self.model.close()
-        await self.toolbox.close()
         await super().close()
 
     def _describe(self, input: Any) -> Json:
@@ -221,22 +220,19 @@ class Graph(Runner[Any, GraphResult[S]]):
             data = self.values.first(input)
         except ValueError as error:
             raise UsageError(f"The graph's input is wrong: {error}.") from None
-        question = _text(data, "question")[:QUESTION_CHARACTERS]
+        question = _text(data, "question")[:SUMMARY_CHARACTERS]
         model = self.model.name if self._model else ""
-        about = {"name": self.name, "model": model, "question": question}
-        return {"kind": "graph", "input": data, **about}
+        return {"question": question, "input": data, "name": self.name, "model": model}
 
     async def _prepare(self, run: Run) -> None:
         self.routes.check()
-        if run.state.events and (kind := run.state.started.kind) != "graph":
-            raise UsageError(f"Run {run.id} is of the kind {kind}, so a graph cannot carry it on.")
         last = next((e for e in reversed(run.state.events) if isinstance(e, Routed)), None)
         if last and (gone := {*last.nodes, *last.held} - self.nodes.keys()):
             raise UsageError(f"Run {run.id} is at the node `{min(gone)}`, which this graph lacks.")
         if self._model:
             check_price(run, self.model)
 
-    def _result(self, state: State) -> GraphResult[S]:
+    def result_of(self, state: State) -> GraphResult[S]:
         return GraphResult(state, self.values)
 
 

@@ -37,7 +37,7 @@ class Node:
         into: str | None,
     ) -> None:
         self.graph, self.name, self.work, self.over, self.given = graph, name, work, over, given
-        self.is_graph = hasattr(work, "routes")
+        self.is_graph = isinstance(work, Runner) and work.kind == "graph"
         self.into = into or ("answer" if isinstance(work, Runner) and not self.is_graph else None)
         self.takes_context = not isinstance(work, Runner) and _takes_context(name, work)
         self.is_async = inspect.iscoroutinefunction(work)
@@ -119,7 +119,7 @@ class Node:
         return {k: v for k, v in plain(argument).items() if known is None or k in known}
 
     def _read(self, runner: Runner[Any, Any], child: Run, state: Any) -> tuple[Pending, Any]:
-        result = runner._result(child.state)
+        result = runner.result_of(child.state)
         if result.status == "waiting":
             return result.pending, None
         if result.status == "stopped":

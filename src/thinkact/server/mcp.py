@@ -28,7 +28,7 @@ _ARGUMENTS = {
 
 async def handle(runs: Runs, body: int, scope: Scope, receive: Receive, send: Send) -> None:
     """Serve one request, which the guard has admitted."""
-    about = getattr(runs.runner, "description", "") or f"Ask the agent {runs.name} a question."
+    about = runs.runner.description or f"Ask the agent {runs.name} a question."
 
     async def list_tools(*_: Any) -> types.ListToolsResult:
         tool = types.Tool(name="ask", description=about, input_schema=_ARGUMENTS)

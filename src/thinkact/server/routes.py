@@ -15,10 +15,8 @@ from ..evidence import evidence_for
 from ..journal import encode
 from ..pricing import price
 from ..result import usage_of
-from ..run import DEFAULT_POLICY
 from ..store import RunInfo
 from ..threads import in_thread
-from ..toolbox import Toolbox
 from .access import Access, caller_of
 from .following import Follower
 from .runs import Runs, reply_to, run_headers
@@ -212,18 +210,16 @@ async def _summary(runs: Runs, info: RunInfo) -> Json:
     return fields
 
 
-async def _about(runs: Runs, roles: set[str]) -> Json:
+async def _about(runs: Runs, roles: frozenset[str]) -> Json:
     runner = runs.runner
-    toolbox: Toolbox | None = getattr(runner, "toolbox", None)
     tools = [
         {"name": tool.name, "description": tool.description, "effect": tool.settings.effect}
-        for tool in (await toolbox.all() if toolbox else {}).values()
-        if (runner.policy or DEFAULT_POLICY).shows(tool, frozenset(roles))
+        for tool in await runner.tools_for(roles)
     ]
     return {
         "name": runs.name,
-        "kind": "agent" if isinstance(runner, Agent) else "graph",
-        "description": getattr(runner, "description", ""),
+        "kind": runner.kind,
+        "description": runner.description,
         "model": runner.model.name if isinstance(runner, Agent) else "",
         "tools": tools,
     }

@@ -16,11 +16,10 @@ from .. import decisions
 from ..agent import Agent
 from ..dispatch import SERVED, Dispatcher, LocalDispatcher, Stored, log
 from ..errors import JournalError, NotFound, RunTaken, ThinkactError, UsageError
-from ..events import AnyEvent, Asked, Claimed, Forked, Message, RunEnded, RunStarted, Verdict
+from ..events import AnyEvent, Asked, Claimed, Message, RunEnded, RunStarted, Verdict
 from ..journal import encode
 from ..run import Run, new_id
 from ..runner import Runner, RunOptions
-from ..secrets import redact_all
 from ..store import RunInfo
 from .access import Caller
 from .wire import Fork, Question, Refused
@@ -33,7 +32,7 @@ _LATER = {"Retry-After": "1"}
 class Runs:
     def __init__(self, runner: Runner[Any, Any], dispatcher: Dispatcher, limit: int) -> None:
         self.runner, self.dispatcher, self.journal = runner, dispatcher, runner.journal
-        self.name: str = getattr(runner, "name", "agent")
+        self.name = runner.name
         self.stopping = False
         self._started = False
         self._starting = asyncio.Lock()
@@ -88,9 +87,9 @@ class Runs:
                 pass
         started = (await self.journal.events(id))[0]
         assert isinstance(started, RunStarted)
-        again = redact_all(self.runner._describe(input))
-        body = again["question"], again.get("input"), asked.conversation
-        if (started.question, started.input, started.conversation) != body:
+        if started.conversation != asked.conversation or not self.runner.is_input_of(
+            input, started
+        ):
             raise Refused(409, "This Idempotency-Key was used before, with another body.")
         return id, False
 
@@ -101,12 +100,7 @@ class Runs:
             question = "\n\n".join(turns) if len(history) > 1 else history[0].text
             return (await self.start(caller, Question(question)))[0]
         async with self._launching(id := _new_id()):
-            # Nothing says what those earlier answers were based on.
-            run = await self.runner._begin(history[-1].text, _options(caller, id), untrusted=True)
-            asked = tuple(message.text for message in history[:-1:2])
-            run.record(Forked(source="", step=0, history=tuple(history), questions=asked))
-            await run.flush(sync=True, wake=True)
-        return id
+            return await self.runner.submit_history(history, **_options(caller, id))
 
     async def ask(self, caller: Caller, asked: Question, key: str | None = None) -> RunEnded:
         """Start a run, and wait until it rests. It goes on if the caller leaves."""
@@ -217,9 +211,8 @@ class Runs:
             await self.runner.fork(source, at=fork.at, question=fork.question, **options)
             return await self.journal.info(id)
 
-    def roles_of(self, caller: Caller) -> set[str]:
-        policy = self.runner.policy
-        return {*caller.roles, *(policy.roles_of(caller.user) if policy else ())}
+    def roles_of(self, caller: Caller) -> frozenset[str]:
+        return self.runner.roles_of(caller.user, caller.roles)
 
     async def _asks(self, caller: Caller, root: RunInfo) -> list[Asked]:
         """The run's open asks that the caller may decide."""

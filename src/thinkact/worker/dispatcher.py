@@ -102,7 +102,7 @@ class PostgresDispatcher:
 
 def queue_of(runner: Runner[Any, Any]) -> str:
     """THINKACT_QUEUE, else the runner's name, else a digest of what makes it the agent it is."""
-    name = os.environ.get("THINKACT_QUEUE") or getattr(runner, "name", "")
+    name = os.environ.get("THINKACT_QUEUE") or runner.name
     made_of: object = name
     if name in ("", "agent", "graph"):
         made_of = _outline(runner)
@@ -116,8 +116,7 @@ def _outline(runner: Runner[Any, Any]) -> list[object]:
     launch = runner.launch or {}
     sources = [launch.get("agent") or "", *launch.get("docs", ()), *launch.get("mcp", ())]
     outline: list[object] = [[name for source in sources if (name := os.path.basename(source))]]
-    if toolbox := getattr(runner, "toolbox", None):
-        outline.append(sorted(toolbox._own))  # an MCP server's list may change while we run
+    outline.append(runner.toolbox.own_names)  # an MCP server's list may change while we run
     if isinstance(runner, Agent):
         return [*outline, runner.model.name, runner.prompt.instructions]
     return [*outline, sorted(getattr(runner, "nodes", ()))]
