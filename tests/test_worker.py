@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 import pytest
 from click.testing import CliRunner
 from postgres_support import query, shared_postgres
+from server_support import serve_command
 
 from thinkact import Agent, Limits, Policy, audit, decisions, tool
 from thinkact.cli import main
@@ -278,6 +279,21 @@ async def test_a_restart_of_postgres_loses_nothing(cluster, mode):
     assert {(await rested(server, run)).answer for run in runs} == {"Done."}
     assert (await audit.verify(server.journal)).ok
     await until(lambda: not cluster.jobs())
+
+
+async def test_a_server_names_its_queue_and_is_not_ready_during_an_outage(cluster, monkeypatch):
+    monkeypatch.setenv("THINKACT_QUEUE", "shop")
+    monkeypatch.setenv("THINKACT_OUTAGE_SECONDS", "1000")
+    async with serve_command("--model", "rules", "--journal", cluster.url) as client:
+        assert await client.process.stderr.readline() == b"Its runs go to the queue shop.\n"
+        assert (await client.get("/ready")).status == 200
+        await asyncio.to_thread(shared_postgres().stop)
+        try:
+            assert [(await client.get(path)).status for path in ("/ready", "/health")] == [503, 200]
+        finally:
+            await asyncio.to_thread(shared_postgres().start)
+        while (await client.get("/ready")).status != 200:
+            await asyncio.sleep(0.05)
 
 
 def test_the_worker_command_needs_postgres():

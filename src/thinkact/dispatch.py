@@ -19,7 +19,7 @@ from .agent import Agent
 from .decisions import turn_lock
 from .errors import RunTaken, ThinkactError
 from .events import AnyEvent, Delta, Event, Prompted, RunStarted
-from .journal import encode
+from .journal import Journal, encode
 from .run import Run
 from .runner import Runner, RunOptions
 from .secrets import redact_all
@@ -49,6 +49,9 @@ Notices: TypeAlias = "asyncio.Queue[Delta | Stored | None]"
 
 class Dispatcher(Protocol):
     """Every `run` here is the id of an outermost run."""
+
+    queue: str
+    """The name under which workers take this server's runs, or "" if it has no workers."""
 
     async def start(self) -> None:
         """Begin work, carrying on the unfinished runs in each conversation's order."""
@@ -124,6 +127,8 @@ class Watchers:
 
 class LocalDispatcher:
     """Advances runs as tasks of this process, and only those that a server of this agent began."""
+
+    queue = ""
 
     def __init__(self, runner: Runner[Any, Any]) -> None:
         self._runner = runner
@@ -220,6 +225,11 @@ class LocalDispatcher:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def has_workers(journal: Journal) -> bool:
+    """Asked without importing the Postgres store, which would need the extra."""
+    return hasattr(journal.store, "database")
 
 
 async def record_failure(runner: Runner[Any, Any], run: str, error: Exception) -> None:

@@ -53,6 +53,8 @@ def serve(options: AgentOptions, host: str, port: int, no_worker: bool, **most: 
                 signal.signal(stop, server.handle_exit)
             who = "this machine" if tokens is None else "holders of a token"
             click.echo(f"Serving {one_line(app.state.runs.name)} to {who} at {address}", err=True)
+            if queue := app.state.runs.dispatcher.queue:
+                click.echo(f"Its runs go to the queue {queue}.", err=True)
             await server.serve([listener])
 
     with listener, asyncio.Runner(loop_factory=server.config.get_loop_factory()) as loop:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from ..dispatch import has_workers
 from ..errors import UsageError
 from ..runner import Runner
 from .options import AgentOptions, agent_options_without, build
@@ -23,7 +24,7 @@ def worker(options: AgentOptions) -> None:
     workers at once, after any write in flight has had up to 20 s to finish.
     """
     runner = build(options)
-    if not hasattr(runner.journal.store, "database"):
+    if not has_workers(runner.journal):
         raise UsageError("A worker needs THINKACT_JOURNAL or --journal to be a postgresql:// URL.")
     logging.basicConfig(format="%(asctime)s %(message)s")
     asyncio.run(_work(runner))

@@ -1,5 +1,6 @@
 """Puts the server together."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -14,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from ..dispatch import Dispatcher, LocalDispatcher
+from ..dispatch import Dispatcher, LocalDispatcher, has_workers
 from ..errors import MissingExtra, ThinkactError, UsageError
 from ..runner import Runner
 from .access import Access, Guard, Identify, ServerLimits
@@ -25,6 +26,8 @@ from .routes import add_actions, add_question, add_reading
 from .runs import Runs
 from .tokens import Tokens
 from .wire import Refused, error_response, respond
+
+READY_SECONDS = 1.5
 
 
 def create_app(
@@ -78,8 +81,7 @@ def create_app(
 
 
 def _dispatcher_for(runner: Runner[Any, Any], work: bool) -> Dispatcher:
-    # By name, since importing the store would need the extra.
-    if type(runner.journal.store).__name__ == "PostgresStore":
+    if has_workers(runner.journal):
         from ..worker import PostgresDispatcher
 
         return PostgresDispatcher(runner, work)
@@ -99,7 +101,11 @@ def _add_operations(app: FastAPI, runs: Runs, metrics: Metrics) -> None:
         """The journal can be read, and the server is not shutting down."""
         if runs.stopping:
             raise Refused(503, "The server is shutting down.")
-        await runs.journal.store.info("")
+        try:
+            async with asyncio.timeout(READY_SECONDS):  # the store itself waits an outage out
+                await runs.journal.store.info("")
+        except TimeoutError:
+            raise Refused(503, "The journal does not answer.") from None
         return respond({"status": "ok"})
 
     @app.get("/metrics", tags=["server"], response_class=Response)
