@@ -510,3 +510,18 @@ def test_mermaid():
     assert 'n2["say #34;hi#34;"]' in lines
     edges = ["start --> n0", "n0 --> n1", "n1 -.-> n2", "n1 -.-> finish", "n2 --> finish"]
     assert [line for line in lines if "->" in line] == edges
+
+
+async def test_each_turn_of_a_conversation_makes_its_own_calls():
+    rung = []
+
+    def ring() -> int:
+        rung.append(1)
+        return len(rung)
+
+    async def node(state, context):
+        return {"rings": await context.call("ring")}
+
+    graph = Graph(entry="node", tools=[ring]).add_node("node", node)
+    turns = [await graph.run({}, conversation="c") for _ in range(3)]
+    assert [turn.state["rings"] for turn in turns] == [1, 2, 3]

@@ -128,7 +128,9 @@ class NodeContext:
     def _name(self, *request: Any) -> str:
         content = msgspec.json.encode(redact_all(request), order="sorted")
         self._made[content] += 1
-        return digest(f"{self._task} {self._made[content]} ".encode() + content)
+        # A conversation carries its calls on, and an earlier turn's must not pass for this one's.
+        turn = "" if self._run.state.started.conversation is None else f"{self.run} "
+        return digest(f"{turn}{self._task} {self._made[content]} ".encode() + content)
 
     def _pause(self, pending: Pending) -> NoReturn:
         self._pending += pending
