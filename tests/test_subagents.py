@@ -7,8 +7,10 @@ import sys
 import pytest
 from outbox import outbox
 
-from thinkact import Agent, Context, Limits, ModelError, Policy, Reply, Rule, Usage, tool
+from thinkact import Agent, Context, Graph, Limits, ModelError, Policy, Reply, Rule, Usage, tool
+from thinkact.errors import RunTaken
 from thinkact.events import RunStarted
+from thinkact.replay import Recording, replay
 from thinkact.testing import ScriptedModel, call
 
 ALLOW_SEND = Policy(rules=[Rule("allow", "send")])
@@ -147,6 +149,57 @@ async def test_a_failed_child_is_an_observation():
     result = await agent.run("Go.")
     assert "helper failed: The model is down." in result.answer
     assert await statuses(agent, result.id) == ["answered", "failed"]
+
+
+def in_a_child(pay):
+    return boss(helper(call("pay"), tools=[pay]))
+
+
+def in_a_grandchild(pay):
+    return boss(boss(helper(call("pay"), tools=[pay]), name="helper"))
+
+
+def in_an_agent_node(pay):
+    return Graph(entry="helper").add_node("helper", helper(call("pay"), tools=[pay]))
+
+
+def in_a_node(pay):
+    async def node(state, context):
+        await context.call("pay")
+
+    return Graph(entry="node", tools=[pay]).add_node("node", node)
+
+
+@pytest.mark.parametrize("around", [in_a_child, in_a_grandchild, in_an_agent_node, in_a_node])
+@pytest.mark.parametrize("then", ["left", "resumed", "cancelled"])
+async def test_the_next_turn_asks_before_repeating_a_call_that_was_cut_off(around, then):
+    paid, paying = [], asyncio.Event()
+
+    async def pay() -> None:
+        paid.append(1)
+        paying.set()
+        await asyncio.sleep(100 if len(paid) == 1 else 0)
+
+    runner = around(pay)
+    first = asyncio.create_task(runner.run("Go.", id="r", conversation="c"))
+    await paying.wait()
+    await runner.hand_over(0)
+    with pytest.raises(RunTaken):
+        await first
+    if then == "resumed":
+        assert (await runner.resume("r")).pending[0].kind == "unknown"
+    elif then == "cancelled":
+        await runner.cancel("r")
+
+    second = await runner.run("Go.", conversation="c")
+    assert (second.status, paid) == ("waiting", [1])
+    assert "may already have taken effect" in second.pending[0].reason
+    if isinstance(runner, Agent):
+        fork = await runner.resume(await runner.fork("r", at=0))
+        assert (fork.status, paid) == ("waiting", [1])
+        assert await replay(runner, await Recording.of(runner.journal, second.id)) is None
+    assert (await runner.approve(second.id)).status == "answered"
+    assert ((await runner.run("Go.", conversation="c")).status, len(paid)) == ("answered", 3)
 
 
 PROGRAM = """

@@ -44,6 +44,6 @@ async def branch(
         step=at,
         history=tuple(history),
         questions=tuple(state.questions),
-        unsure=tuple(next_turn(whole).unsure),
+        unsure=tuple((await journal.after(whole)).unsure),
     )
     return started, forked, state.untrusted

@@ -123,9 +123,17 @@ class Journal:
         if known != turns[: len(known)]:
             known, state = [], State()
         for earlier, _ in turns[len(known) :]:
-            state = next_turn(state)
+            state = await self.after(state)
             _fold(state, earlier, await self.store.read(earlier))
-        return next_turn(state), turns
+        return await self.after(state), turns
+
+    async def after(self, state: State) -> State:
+        """The state in which the turn after this run begins."""
+        if not state.events or state.status == "answered":
+            return next_turn(state)
+        children = (await self.family(state.started.run))[1:]
+        unanswered = [child.id for child in children if child.status != "answered"]
+        return next_turn(state, [(await self.load(id))[0] for id in unanswered])
 
     def remember(self, state: State, earlier: Turns) -> None:
         """Keep a run's final state, so that the next turn need not read the conversation again."""

@@ -54,8 +54,13 @@ class Recording:
         for turn, _ in (await journal.load(root.id))[2]:
             earlier = await journal.events(turn)
             # A turn that was left unfinished can have gone on after this run began.
-            late = (e.seq for e in earlier if isinstance(e, ev.Claimed) and e.at > root.started)
-            events += earlier[: next(late, None)]
+            claims = (e for e in earlier if isinstance(e, ev.Claimed))
+            late = next((e for e in claims if e.at > root.started), None)
+            events += earlier[: late.seq] if late else earlier
+            if getattr(events[-1], "status", "") != "answered":
+                for child in (await journal.family(turn))[1:]:
+                    own = await journal.events(child.id)
+                    events += (event for event in own if not late or event.at < late.at)
         for member in await journal.family(root.id):
             events += await journal.events(member.id)
         return cls(root.id, events)
@@ -111,11 +116,7 @@ async def replay(
 ) -> Difference | None:
     """The first difference, if any. `ignore_prompt` overlooks what the model would be shown."""
     runs = recording.by_run()
-    order, state = [*runs], State()
-    for turn in order[: order.index(recording.run)]:
-        for event in runs.pop(turn):
-            apply(state, event)
-        state = next_turn(state)
+    state = _earlier_turns(runs, recording.run)
     started, *events = runs[recording.run]
     if getattr(started, "kind", "") != "agent" or not isinstance(agent, Agent):
         raise UsageError("Only an agent's run can be replayed: other runs are your own code.")
@@ -133,6 +134,22 @@ async def replay(
                 step = probe.state.steps + isinstance(event, ev.ModelReplied | ev.Noted)
                 return Difference(probe.id, max(step, 1), how)
     return None
+
+
+def _earlier_turns(runs: dict[str, list[ev.AnyEvent]], run: str) -> State:
+    """Take out all that comes before `run`, and give the state in which that begins."""
+    state = State()
+    children: list[State] = []
+    for earlier in [*runs][: [*runs].index(run)]:
+        events = runs.pop(earlier)
+        if getattr(events[0], "parent", None):
+            children.append(folded := State())
+        else:
+            folded = state = next_turn(state, children)
+            children = []
+        for event in events:
+            apply(folded, event)
+    return next_turn(state, children)
 
 
 def _moments(events: list[ev.AnyEvent]) -> Iterator[tuple[float, bool, ev.AnyEvent]]:

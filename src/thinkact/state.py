@@ -6,6 +6,7 @@ through `apply`. Totals are kept as events arrive, so a step costs the same howe
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -160,8 +161,11 @@ def apply(state: State, event: ev.AnyEvent) -> None:
             _fork(state, event)
 
 
-def next_turn(state: State) -> State:
-    """The state in which the conversation's next run begins, however this one was left."""
+def next_turn(state: State, children: Iterable[State] = ()) -> State:
+    """The state in which the conversation's next run begins, however this one was left.
+
+    Those of its child runs that gave no answer may never have told it of their calls in doubt.
+    """
     after = State(
         [*state.history],
         {**state.calls},
@@ -173,10 +177,13 @@ def next_turn(state: State) -> State:
         state.measured,
         state.window,
     )
+    for call in () if state.status == "answered" else state.own_calls:
+        if call.started and call.may_have_acted and not call.finished:
+            after.unsure[fingerprint(call.started.tool, call.started.args)] = call.started.key
+    for child in children:
+        if child.status != "answered":
+            after.unsure |= next_turn(child).unsure
     if state.batch:
-        for call in state.batch:
-            if call.started and call.may_have_acted and not call.finished:
-                after.unsure[fingerprint(call.started.tool, call.started.args)] = call.started.key
         _add(after, Message("user", observations=tuple(map(_observation, state.batch))))
     if after.history and after.history[-1].role == "user":
         answer = state.ended.answer if state.ended else ""
