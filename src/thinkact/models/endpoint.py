@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +10,7 @@ from yarl import URL
 
 from ..errors import ModelError, UsageError
 from ..http import proxy_for
+from ..invoke import call_function
 from ..secrets import keep_out, redact
 from .providers import COMPATIBLE, PROVIDERS, WireName, variable
 from .settings import Settings
@@ -85,8 +84,7 @@ class Endpoint:
     async def headers_with_token(self, token: Callable[[], Any]) -> CIMultiDict[str]:
         try:
             # A credential library may go to the network to renew its token.
-            value = await asyncio.to_thread(token)
-            value = await value if inspect.isawaitable(value) else value
+            value = await call_function(token)
         except Exception as error:
             raise ModelError(redact(f"The api_key function failed: {error!r}")) from None
         if not isinstance(value, str):

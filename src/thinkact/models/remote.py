@@ -21,11 +21,12 @@ from ..events import Discard, Json
 from ..http import Connections
 from ..model import Emit, Model, RawCall, Reply, Request
 from ..secrets import redact
+from ..slots import slots_for
+from ..threads import in_thread
 from .endpoint import Endpoint
 from .failures import Failure, from_response
 from .providers import WireName
 from .settings import checked
-from .slots import slots_for
 from .streams import Splitter
 from .wire import Reader, Wire
 
@@ -162,7 +163,7 @@ class RemoteModel(Model):
             reply.usage = replace(usage, cost=cost)
         if self._window_is_listed and usage.input_tokens > _LOOK_UP_WINDOW_AT:
             self._window_is_listed = False
-            self.window = await asyncio.to_thread(pricing.listed_window, self.name)
+            self.window = await in_thread(pricing.listed_window, self.name)
         reply.model = self._billed_as
         return reply
 

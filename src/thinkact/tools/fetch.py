@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import ToolError, UsageError
 from ..http import Connections, proxy_for
+from ..threads import in_thread
 from ..tooling import AnyTool, Tool
 from .excerpts import page_of, shortened
 from .html import html_to_text
@@ -79,7 +80,7 @@ def fetch_page(
         try:
             async with asyncio.timeout(seconds):
                 source, response, body = await download(_web_url(url))
-                text = await asyncio.to_thread(_text, response, body)
+                text = await in_thread(_text, response, body)
         except TimeoutError:
             raise ToolError(f"The page did not arrive within {seconds:g} seconds.") from None
         except aiohttp.ClientError as error:

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +17,7 @@ import msgspec
 
 from ..errors import OutcomeUnknown, ToolError, UsageError
 from ..http import Connections, proxy_for
+from ..slots import Slots
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
@@ -197,13 +198,12 @@ def _retry_wait(response: ClientResponse) -> float | None:
 
 
 class _Pace:
-    """A semaphore and a clock. asyncio's own are bound to one event loop."""
+    """How many requests may be in flight, and when the next may start."""
 
     def __init__(self, interval: float, burst: int, concurrency: int) -> None:
-        self._interval, self._free = interval, concurrency
+        self._interval, self._slots = interval, Slots(concurrency)
         self._next_start = 0.0
         self._starts: deque[float] = deque(maxlen=burst)
-        self._waiting: deque[Callable[[], object]] = deque()
         self._lock = threading.Lock()
 
     def hold(self, seconds: float) -> None:
@@ -212,7 +212,9 @@ class _Pace:
 
     @asynccontextmanager
     async def turn(self, name: str) -> AsyncIterator[None]:
-        await self._acquire(name)
+        if self._slots.waiting * self._interval > _LONGEST_QUEUE:
+            raise ToolError(f"Too many requests are waiting for {name}. Try again in a minute.")
+        await self._slots.take()
         try:
             while wait := self._start_or_wait():
                 if wait > _LONGEST_QUEUE:
@@ -220,7 +222,7 @@ class _Pace:
                 await asyncio.sleep(wait)
             yield
         finally:
-            self._release()
+            self._slots.give_back()
 
     def _start_or_wait(self) -> float:
         with self._lock:
@@ -231,39 +233,6 @@ class _Pace:
             if len(self._starts) == self._starts.maxlen:
                 self._next_start = self._starts[0] + len(self._starts) * self._interval
             return 0.0
-
-    async def _acquire(self, name: str) -> None:
-        loop, granted = asyncio.get_running_loop(), asyncio.Event()
-
-        def grant() -> None:
-            loop.call_soon_threadsafe(granted.set)
-
-        with self._lock:
-            if self._free:
-                self._free -= 1
-                return
-            if len(self._waiting) * self._interval > _LONGEST_QUEUE:
-                raise ToolError(f"Too many requests are waiting for {name}. Try again in a minute.")
-            self._waiting.append(grant)
-        try:
-            await granted.wait()
-        except BaseException:
-            with self._lock:
-                if queued := grant in self._waiting:
-                    self._waiting.remove(grant)
-            if not queued:  # the place was handed over just as this was cancelled
-                self._release()
-            raise
-
-    def _release(self) -> None:
-        with self._lock:
-            while self._waiting:
-                try:
-                    self._waiting.popleft()()
-                except RuntimeError:  # that waiter's loop has closed
-                    continue
-                return
-            self._free += 1
 
 
 _CONNECTIONS = Connections()

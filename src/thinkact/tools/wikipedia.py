@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 import time
@@ -13,6 +12,7 @@ from urllib.parse import quote, unquote
 from msgspec import Struct
 
 from ..errors import ToolError
+from ..threads import in_thread
 from ..tooling import AnyTool, Tool
 from .excerpts import keywords, mentions, page_of, shortened
 from .service import Service, endpoint
@@ -129,7 +129,7 @@ class _Wiki:
         if not (parsed := reply.parse):
             return None
         ambiguous = "disambiguation" in (parsed.properties or ())
-        article = await asyncio.to_thread(read_article, parsed.title, parsed.text, ambiguous)
+        article = await in_thread(read_article, parsed.title, parsed.text, ambiguous)
         entry = time.monotonic() + _KEPT_SECONDS, article
         recent = list(self._kept.items())[1 - _KEPT_ARTICLES :]
         self._kept = dict(recent) | {(service.base_url, parsed.title): entry}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import deque
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 
@@ -15,6 +16,10 @@ class Slots:
         self._free = count
         self._lock = threading.Lock()
         self._waiting: deque[asyncio.Future[None]] = deque()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
 
     async def take(self) -> None:
         with self._lock:
@@ -28,6 +33,8 @@ class Slots:
         except asyncio.CancelledError:
             if not turn.cancelled():
                 self.give_back()
+            with self._lock, suppress(ValueError):
+                self._waiting.remove(turn)
             raise
 
     def give_back(self) -> None:
