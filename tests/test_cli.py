@@ -70,6 +70,8 @@ def test_every_command_has_help_and_is_in_the_reference():
         ("ask x --agent notes.py:agent --model rules", "--model does not go with --agent"),
         ("runs \udcff", "not text in this locale"),
         ("show 0123", "There is no run"),
+        ("runs --journal typo.db", "There is no journal at typo.db"),
+        ("approve last --journal typo.db", "There is no journal at typo.db"),
         ("tool nothing", "The tools are: note, echo, calculate"),
         ("tool calculate 1+1", "Keys: expression"),
     ],
@@ -250,3 +252,20 @@ def test_ask_with_a_real_mcp_server(project):
         file.write('[[triggers]]\ntool = "git_log"\nkeywords = ["commit"]\ninput = "."')
     done = process("ask", "--mcp", "mcp.json", "What changed in the last commit?")
     assert done.returncode == 0 and "Plant a tree" in done.stdout, done.stderr
+
+
+def test_a_folder_is_refused_as_a_journal_and_nothing_is_left_beside_it(project):
+    (project / "kept").mkdir()
+    assert "is a folder" in cli("ask", "What is 1 + 1?", "--journal", "kept", code=1).stderr
+    assert not [*project.glob("kept.*")]
+
+
+def test_a_missing_extra_names_its_libraries_and_this_python():
+    program = "import sys; sys.modules['psycopg'] = None; from thinkact.cli import main; main()"
+    command = [sys.executable, "-c", program, "runs", "--journal", "postgresql:///none"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    words = shlex.split(done.stderr.partition("Run: ")[2])
+    assert sys.executable in words and "install" in words
+    assert [word.partition(">")[0] for word in words[-2:]] == [
+        *("procrastinate", "psycopg[binary,pool]")
+    ]

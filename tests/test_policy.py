@@ -393,3 +393,11 @@ async def test_plain_code_goes_through_the_same_gate(deploy, done):
     assert [event.user for event in events if isinstance(event, CallRequested)] == ["u2"]
     waiting = await gate.call("deploy", {"service": "api"}, user="u1")
     assert (await gate.approve(waiting.id)).output == "api deployed"
+
+
+async def test_a_misspelt_role_does_not_lift_a_rule_silently(caplog):
+    rules = [Rule("deny", "calculate", role=role) for role in ("interns", "auditor")]
+    policy = Policy(users={"u1": ["intern"]}, rules=rules)
+    await Agent(ScriptedModel("Done."), tools=["calculate"], policy=policy).run("Go.")
+    (warning,) = caplog.messages
+    assert "interns" in warning and "Did you mean intern?" in warning

@@ -3,11 +3,13 @@
 import httpx2
 import openai
 import pytest
+from cli_support import cli
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from server_support import served
 
 from thinkact import Agent, ModelError, Reply, Usage, tool
+from thinkact.replay import Recording, replay
 from thinkact.server.tokens import Tokens
 from thinkact.testing import ScriptedModel, call
 
@@ -88,3 +90,14 @@ async def test_mcp(mode):
         run = await client.get(f"/runs/{result.meta['thinkact/run']}", headers=bearer)
         assert run.data["user"] == "u1"
         assert (await mcp.call_tool("ask", {"question": 1})).is_error
+
+
+async def test_a_chat_with_earlier_messages_is_shown_and_replays(tmp_path):
+    agent = Agent(ScriptedModel(transcript), journal=(path := str(tmp_path / "runs.db")))
+    messages = [*ASKED, {"role": "assistant", "content": "two"}, *ASKED]
+    async with served(agent) as client, chat_of(client) as chat:
+        done = await chat.chat.completions.create(model="agent", messages=messages)
+        run = done.id.removeprefix("chatcmpl-")
+        assert await replay(agent, await Recording.of(agent.journal, run)) is None
+    shown = cli("show", run, "--journal", path).stdout
+    assert "2 earlier messages" in shown and "Fork" not in shown

@@ -17,9 +17,18 @@ class MissingExtra(UsageError):
     """A feature needs libraries that a plain install leaves out."""
 
     def __init__(self, extra: str) -> None:
-        super().__init__(
-            f"This needs the '{extra}' extra. In thinkact's folder, run: pip install '.[{extra}]'"
-        )
+        import shlex
+        import sys
+        from importlib.metadata import requires
+        from importlib.util import find_spec
+
+        # Naming the libraries works wherever thinkact itself came from: a folder, a wheel or git.
+        declared = (line.partition(";") for line in requires("thinkact") or ())
+        needed = [name.strip() for name, _, marker in declared if extra in marker]
+        with_pip = [sys.executable, "-m", "pip", "install"]
+        with_uv = ["uv", "pip", "install", "--python", sys.executable]  # which leaves pip out
+        command = shlex.join([*(with_pip if find_spec("pip") else with_uv), *needed])
+        super().__init__(f"This needs the '{extra}' extra. Run: {command}")
 
 
 class NotFound(UsageError):

@@ -155,6 +155,18 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict
                         f"A rule for {rule.tool} tests `{min(unknown)}`, "
                         f"but its arguments are: {', '.join(known)}."
                     )
+            if rule.role and rule.action != "allow" and self.users:
+                self._doubt_role(rule, rule.role)
+
+    def _doubt_role(self, rule: Rule, role: str) -> None:
+        """A misspelt role would lift the rule. It is no error, since tokens also give roles."""
+        from difflib import get_close_matches
+        from logging import getLogger
+
+        held = {role for roles in self.users.values() for role in roles}
+        if role not in held and (meant := get_close_matches(role.lower(), held, 1, 0.75)):
+            text = "The %s rule for %s is for the role %s, which no user has. Did you mean %s?"
+            getLogger("thinkact").warning(text, rule.action, rule.tool, role, meant[0])
 
     @cached_property
     def _named(self) -> set[str]:

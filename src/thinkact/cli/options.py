@@ -127,7 +127,10 @@ def open_journal(location: str | None = None, config: str | None = None) -> Jour
 
 @contextmanager
 def opened_journal(location: str | None = None, config: str | None = None) -> Iterator[Journal]:
-    """`open_journal`, closed afterwards, for commands that use it through `block_on`."""
+    """`open_journal`, closed afterwards, for commands that work on runs that it already holds."""
+    # A mistyped path must not become a new journal that seems to have lost its runs.
+    if location and "://" not in location and not os.path.exists(os.path.expanduser(location)):
+        raise UsageError(f"There is no journal at {location}.")
     journal = open_journal(location, config)
     try:
         yield journal

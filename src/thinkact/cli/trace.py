@@ -98,6 +98,9 @@ class Trace:
             case ev.Compacted():
                 how = "cut old observations" if event.summary is None else "summarised old steps"
                 self._write(event, "Note", f"To fit the model's window, {how}.", "dim")
+            case ev.Forked(source=""):
+                earlier = count(len(event.history) - 1, "earlier message")
+                self._write(event, "History", f"{earlier} from the client", "dim")
             case ev.Forked():
                 self._write(event, "Fork", f"of run {event.source}, after step {event.step}", "dim")
             case ev.NodeFinished():

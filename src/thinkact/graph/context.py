@@ -12,7 +12,7 @@ import threading
 from collections import Counter
 from collections.abc import Coroutine
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 import msgspec
 
@@ -61,6 +61,16 @@ class NodeContext:
         """A copy of the state to read, for a mapped node, which is given only its item."""
         return self._graph.values.view(self._progress.data)
 
+    @overload
+    def ask(self, prompt: str, *, instructions: str = "") -> Coroutine[Any, Any, str]: ...
+    @overload
+    def ask(
+        self, prompt: str, *, output: type[T], instructions: str = ""
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def ask(
+        self, prompt: str, *, output: Any, instructions: str = ""
+    ) -> Coroutine[Any, Any, Any]: ...
     def ask(
         self, prompt: str, *, output: Any = None, instructions: str = ""
     ) -> Coroutine[Any, Any, Any]:
@@ -77,6 +87,12 @@ class NodeContext:
         """The value that a person supplies. Raises NotAllowed if they deny it."""
         return self._awaited(self._input(question))
 
+    @overload
+    def ask_sync(self, prompt: str, *, instructions: str = "") -> str: ...
+    @overload
+    def ask_sync(self, prompt: str, *, output: type[T], instructions: str = "") -> T: ...
+    @overload
+    def ask_sync(self, prompt: str, *, output: Any, instructions: str = "") -> Any: ...
     def ask_sync(self, prompt: str, *, output: Any = None, instructions: str = "") -> Any:
         return self._blocking(self._ask(prompt, output, instructions))
 

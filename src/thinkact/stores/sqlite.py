@@ -67,6 +67,9 @@ class SqliteStore(sql.Lookups):
 
     def __init__(self, path: str) -> None:
         self.path = os.path.realpath(os.path.expanduser(path))
+        if os.path.isdir(self.path):
+            inside = os.path.join(self.path, "journal.db")
+            raise JournalError(f"The journal {self.path} is a folder. Name a file, as in {inside}")
         self._mutex = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._requests: _Requests | None = None
