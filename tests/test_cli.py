@@ -269,3 +269,14 @@ def test_a_missing_extra_names_its_libraries_and_this_python():
     assert [word.partition(">")[0] for word in words[-2:]] == [
         *("procrastinate", "psycopg[binary,pool]")
     ]
+
+
+@pytest.mark.parametrize("line", ["from .hosts", "from fleet.hosts", "from hosts", "from top"])
+def test_a_tools_file_imports_from_its_package_and_its_project(project, line):
+    (project / "fleet").mkdir()
+    for name in ("fleet/__init__.py", "fleet/hosts.py", "top.py"):
+        (project / name).write_text("HOST = 'web-1'")
+    code = f"{line} import HOST\nfrom thinkact import tool\n@tool\ndef host(): return HOST"
+    (project / "fleet/ops.py").write_text(code)
+    done = process("tool", "host", "--tools", "fleet/ops.py")
+    assert (done.stdout, done.stderr) == ("web-1\n", "")

@@ -40,18 +40,22 @@ def runner_in(target: str) -> Runner[Any, Any]:
 
 
 def module_at(path: str) -> ModuleType:
-    """Run the file, which can import its neighbours as it could if it were run as a script."""
+    """Run the file. It can import as a script could, and as a module of its project could."""
     file = Path(path)
     if not file.is_file():
         raise UsageError(f"There is no file {path}.")
     # Not the file's own name, which could be that of a module in use.
     name = f"thinkact_user_{crc32(bytes(file)):08x}"
+    root = file.absolute().parent
+    while root.name.isidentifier() and (root / "__init__.py").is_file():
+        name, root = f"{root.name}.{name}", root.parent
     loader = SourceFileLoader(name, path)
     spec = spec_from_loader(name, loader)
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
+    for folder in (file.absolute().parent, root, Path.cwd()):
+        if file.absolute().is_relative_to(folder) and str(folder) not in sys.path:
+            sys.path.append(str(folder))
     try:
         loader.exec_module(module)
     except (Exception, SystemExit) as error:
