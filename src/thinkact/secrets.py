@@ -41,11 +41,15 @@ _SHAPES = {
 _HINTS = {hint: (hint,) for hint in _SHAPES} | {
     "_": ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "gsk_", "hf_")
 }
-# One byte is found many times faster than several, so the rarest one in each hint goes first.
-_BY_RARE_BYTE: dict[int, list[bytes]] = {}
+# One byte is found many times faster than several, so each hint is sought from its rarest one.
+_AROUND: dict[str, list[str]] = {}
 for _hint in (hint for hints in _HINTS.values() for hint in hints):
-    _rare = next(character for character in "_-@IJo " if character in _hint)
-    _BY_RARE_BYTE.setdefault(ord(_rare), []).append(_hint.encode())
+    _before, _rare, _after = _hint.partition(next(c for c in "_-@IJo " if c in _hint))
+    _AROUND.setdefault(_rare, []).append(f"(?<={re.escape(_before + _rare)}){re.escape(_after)}")
+_SEARCHES = [
+    (ord(rare), re.compile(f"{rare}(?:{'|'.join(around)})".encode()).search)
+    for rare, around in _AROUND.items()
+]
 
 _values: tuple[str, ...] = ()
 _encoded: tuple[bytes, ...] = ()
@@ -77,12 +81,10 @@ def scan_environment(*, only_if_grown: bool = False) -> None:
 
 def may_hold_secret(json: bytes) -> bool:
     """A quick test on encoded JSON that never misses what `redact` would remove."""
-    for byte, hints in _BY_RARE_BYTE.items():
-        if byte in json:
-            for hint in hints:
-                if json.find(hint) >= 0:
-                    return True
-    return any(json.find(value) >= 0 for value in _encoded)
+    for byte, search in _SEARCHES:
+        if byte in json and search(json):
+            return True
+    return any(map(json.__contains__, _encoded))
 
 
 def redact(text: str) -> str:
