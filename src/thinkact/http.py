@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
+import sys
 import weakref
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import UsageError
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
     from aiohttp import ClientSession
+
+_Authorities = tuple[str | None, str | None]
 
 _Sessions: TypeAlias = "dict[asyncio.AbstractEventLoop, _Kept]"
 
@@ -37,9 +41,9 @@ class Connections:
         loop = asyncio.get_running_loop()
         if kept := self._sessions.get(loop):
             return kept.session
+        trust = _trust(_authorities())
         import aiohttp
 
-        trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trust, **self._connector),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -81,11 +85,23 @@ def proxy_for(url: str) -> str | None:
 
 
 @cache
-def _trust(*variables: str | None) -> SSLContext | bool:
-    """aiohttp reads the CA variables only as it is imported, which may be before they are set."""
+def import_aiohttp() -> _Authorities | None:
+    """Returns the CA variables that it read, or None if it had been imported already."""
+    read = None if "aiohttp" in sys.modules else _authorities()
+    import_module("aiohttp")
+    return read
+
+
+def _authorities() -> _Authorities:
+    return os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+
+
+@cache
+def _trust(named: _Authorities) -> SSLContext | bool:
+    """aiohttp reads the CA variables only as it is imported. Reading them again takes 20 ms."""
     import ssl
 
-    return ssl.create_default_context() if any(variables) else True
+    return ssl.create_default_context() if any(named) and named != import_aiohttp() else True
 
 
 class _Kept:

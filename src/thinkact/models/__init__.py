@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import UsageError
+from ..http import import_aiohttp
 from ..model import Model
 from .providers import PROVIDERS, variable
 from .settings import checked
@@ -86,6 +87,7 @@ def _load_one(name: str, settings: dict[str, Any]) -> Model:
             f"Unknown model {name!r}. Write local, rules or PROVIDER:NAME, "
             f"where PROVIDER is one of {', '.join(PROVIDERS)}."
         )
+    import_aiohttp()  # first, so that it is known which certificates it loaded
     from .remote import RemoteModel
 
     return RemoteModel(provider, rest or _with_default(provider).partition(":")[2], **settings)
