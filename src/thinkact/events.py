@@ -53,7 +53,7 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
 NO_USAGE = Usage()
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """A request to run a tool. Once recorded, its id is unique in the conversation."""
 
     tool: str
@@ -61,7 +61,7 @@ class Call(Struct, frozen=True, omit_defaults=True):
     id: str = ""
 
 
-class Observation(Struct, frozen=True, omit_defaults=True):
+class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
     """A call's result as the model sees it."""
 
     call: str
@@ -91,7 +91,7 @@ class Message(Struct, frozen=True, omit_defaults=True, dict=True):
         return {}
 
 
-class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True, gc=False):
     """`run`, `seq` (from 0) and `at` (Unix time) are filled in when the event is recorded."""
 
     run: str = ""

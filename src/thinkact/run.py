@@ -96,7 +96,7 @@ class Run:
     def spent(self) -> Usage:
         """The usage of this run and its child runs."""
         state = self.state
-        usage = sum((child.spent() for child in self.children.values()), state.usage)
+        usage = sum(map(Run.spent, self.children.values()), state.usage)
         running = 0.0 if state.ended else time.time() - state.events[-1].at
         return replace(usage, seconds=state.seconds + running)
 
@@ -119,8 +119,9 @@ class Run:
         return ""
 
     def seconds_left(self) -> float | None:
-        timed = (run for run in (self, *self.above) if run.limits.seconds)
-        return min(((run.limits.seconds or 0) - run.spent().seconds for run in timed), default=None)
+        runs = self, *self.above
+        left = [most - run.spent().seconds for run in runs if (most := run.limits.seconds)]
+        return min(left) if left else None
 
     def record(self, event: E) -> E:
         """Returns the event as it is stored, which is without its secrets."""
@@ -137,9 +138,10 @@ class Run:
         return cast(E, stored)
 
     async def flush(self, *, sync: bool = False, wake: bool = False) -> None:
-        async with self._storing:
-            if batch := self._unstored[:]:
-                await self._append(batch, wake)
+        if self._unstored:
+            async with self._storing:
+                if batch := self._unstored[:]:
+                    await self._append(batch, wake)
         if sync:
             await self.journal.store.sync(self.id)
         # One queue keeps the order when a parallel call's flush overtakes one that is syncing.
@@ -194,9 +196,10 @@ class Run:
             self._uncharged += known
 
     async def _append(self, batch: list[tuple[ev.AnyEvent, Row]], wake: bool) -> None:
-        append = Append(self.id, [row for _, row in batch], wake=wake, previous=self._stored_mac)
-        if any(type(event) in CHANGES_STATUS for event, _ in batch):
-            append.info = self._info(batch[-1][1])
+        events, rows = zip(*batch, strict=True)
+        append = Append(self.id, [*rows], wake=wake, previous=self._stored_mac)
+        if not {*map(type, events)}.isdisjoint(CHANGES_STATUS):
+            append.info = self._info(rows[-1])
         charge, seconds = self._uncharged, self.state.seconds
         # Only a daily budget needs the account kept up step by step.
         if self.state.ended or (charge is not NO_USAGE and any(p.daily for p in self.policies)):
@@ -206,7 +209,7 @@ class Run:
         await self.journal.store.append(append)
         self._stored_mac = append.rows[-1].mac
         del self._unstored[: len(batch)]
-        self._unheard.extend(event for event, _ in batch)
+        self._unheard.extend(events)
 
     def _info(self, last: Row) -> RunInfo:
         state = self.state

@@ -49,10 +49,11 @@ class MemoryStore:
             if batch.rows[0].seq != (len(run.rows) if run else 0):
                 raise RunTaken(f"Run {batch.run} has moved on without this writer.")
             run = run or self._add(batch)
-            run.rows += batch.rows
-            for row in batch.rows:
-                run.size += len(row.body) + ROW_OVERHEAD
-                self._size += len(row.body) + ROW_OVERHEAD
+            for seq, body, mac in batch.rows:
+                # A copy, because the encoder's bytes keep up to half as much again in spare room.
+                run.rows.append(Row(seq, bytes(memoryview(body)), mac))
+                run.size += len(body) + ROW_OVERHEAD
+                self._size += len(body) + ROW_OVERHEAD
             if batch.charge:
                 user, day, usage = batch.charge
                 if day not in self._spent:
