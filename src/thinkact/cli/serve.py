@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -55,6 +56,9 @@ def serve(options: AgentOptions, host: str, port: int, no_worker: bool, **most: 
             click.echo(f"Serving {one_line(app.state.runs.name)} to {who} at {address}", err=True)
             if queue := app.state.runs.dispatcher.queue:
                 click.echo(f"Its runs go to the queue {queue}.", err=True)
+            # Runs leave few cycles, and looking for them took a tenth of a busy server's time.
+            gc.freeze()
+            gc.set_threshold(20_000)
             await server.serve([listener])
 
     with listener, asyncio.Runner(loop_factory=server.config.get_loop_factory()) as loop:
