@@ -21,7 +21,8 @@ from .prompt import Prompt
 from .protocols import protocol_named
 from .result import Result
 from .run import DEFAULT_LIMITS, Run
-from .runner import Runner, RunOptions
+from .run_options import RunOptions
+from .runner import Runner
 from .schema import shape_of
 from .state import State
 from .think import check_price, read_output, think

@@ -21,7 +21,8 @@ from .errors import RunTaken, ThinkactError
 from .events import AnyEvent, Delta, Event, Prompted, RunStarted
 from .journal import Journal, encode
 from .run import Run
-from .runner import Runner, RunOptions
+from .run_options import RunOptions
+from .runner import Runner
 from .secrets import redact_all
 from .toolbox import FIND_TOOLS
 

@@ -17,7 +17,8 @@ from .limits import Limits
 from .policy import Policy
 from .result import Result
 from .run import DEFAULT_LIMITS, Run
-from .runner import Runner, RunOptions
+from .run_options import RunOptions
+from .runner import Runner
 from .state import State, fingerprint
 from .threads import block_on
 from .toolbox import ToolSource

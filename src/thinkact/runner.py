@@ -13,15 +13,16 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, Generic, Self, TypeVar, Unpack
 
 from . import decisions
 from .errors import JournalError, RunTaken, ThinkactError, ToolError, UsageError
 from .events import FORMAT, AnyEvent, Delta, Json, RunStarted, Verdict
-from .journal import Journal, Listener
+from .journal import Journal
 from .limits import Limits
 from .policy import Policy
-from .run import DEFAULT_LIMITS, DEFAULT_POLICY, Run, new_id
+from .run import DEFAULT_LIMITS, DEFAULT_POLICY, Run
+from .run_options import DEFAULT_USER, DecisionOptions, ResumeOptions, RunOptions, identity_of
 from .secrets import redact, redact_all, scan_environment
 from .state import State
 from .threads import block_on
@@ -31,31 +32,7 @@ from .tooling import AnyTool
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
-DEFAULT_USER = "local"
 IDLE_CLAIMS = 5
-NAME_CHARACTERS = 256
-
-
-class ResumeOptions(TypedDict, total=False):
-    deps: Any
-    """Handed to tools through their `Context`. Never stored, so give it again when resuming."""
-    listener: Listener | None
-    """Given each event once it is stored, and each delta."""
-
-
-class RunOptions(ResumeOptions, total=False):
-    conversation: str | None
-    user: str
-    roles: Iterable[str]
-    """Added to those that the policy gives the user."""
-    id: str | None
-
-
-class DecisionOptions(ResumeOptions, total=False):
-    by: str
-    roles: Iterable[str]
-    ask: str | None
-    """Which of several pending asks is meant."""
 
 
 class Runner(ABC, Generic[Input, Output]):
@@ -109,7 +86,7 @@ class Runner(ABC, Generic[Input, Output]):
         return (fields["question"], fields.get("input")) == (started.question, started.input)
 
     async def run(self, input: Input, /, **options: Unpack[RunOptions]) -> Output:
-        async with decisions.turn_lock(self.journal, *_identity(options)):
+        async with decisions.turn_lock(self.journal, *identity_of(options)):
             return await self._finish(await self._begin(input, options))
 
     def run_sync(self, input: Input, /, **options: Unpack[RunOptions]) -> Output:
@@ -282,7 +259,7 @@ class Runner(ABC, Generic[Input, Output]):
         """What a caller gets for a run in this state."""
 
     async def _begin(self, input: Input, options: RunOptions, untrusted: bool = False) -> Run:
-        id, user, conversation = _identity(options)
+        id, user, conversation = identity_of(options)
         state, earlier = await self.journal.before(user, conversation, id)
         state.untrusted |= untrusted
         run = Run(id, self.journal, state, earlier=earlier)
@@ -383,20 +360,3 @@ class Runner(ABC, Generic[Input, Output]):
         deadline = time.monotonic() + 5  # a tool that swallows the cancel is fenced out instead
         while run.task and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
-
-
-def _identity(options: RunOptions) -> tuple[str, str, str | None]:
-    """The run's id, user and conversation, checked. Gives `options` an id if it has none."""
-    if unknown := options.keys() - RunOptions.__optional_keys__:
-        raise UsageError(f"A run has no option `{min(unknown)}`.")
-    id = options["id"] = options.get("id") or new_id()
-    user, conversation = options.get("user", DEFAULT_USER), options.get("conversation")
-    for label, name in (("id", id), ("user", user), ("conversation", conversation)):
-        if name is None and label == "conversation":
-            continue
-        if not (isinstance(name, str) and 0 < len(name) <= NAME_CHARACTERS and name.isprintable()):
-            raise UsageError(f"The {label} must be 1 to {NAME_CHARACTERS} printable characters.")
-        # Names that were redacted alike would share one history.
-        if len(name) >= 8 and name is not id and redact(name) != name:
-            raise UsageError(f"The {label} looks like a key or token, which is never stored.")
-    return id, user, conversation

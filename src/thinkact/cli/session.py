@@ -19,7 +19,8 @@ from ..agent import Agent
 from ..errors import NotAllowed, ThinkactError
 from ..events import Asked, Json
 from ..journal import Listener
-from ..runner import DEFAULT_USER, DecisionOptions, Runner
+from ..run_options import DEFAULT_USER, DecisionOptions
+from ..runner import Runner
 from ..secrets import redact
 from ..threads import block_on
 from . import FAILED, WAITING, asks

@@ -22,7 +22,7 @@ from ..model import Model, Request
 from ..prompt import Prompt
 from ..result import Result
 from ..run import Run
-from ..runner import DEFAULT_USER
+from ..run_options import DEFAULT_USER
 from ..threads import block_on
 from ..tooling import AnyTool
 from .evaluation import Evaluation, main_metric

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..dispatch import log
 from ..errors import ThinkactError, UsageError
-from ..runner import DEFAULT_USER
+from ..run_options import DEFAULT_USER
 from .tokens import Tokens, digest
 from .wire import Refused, error_response
 

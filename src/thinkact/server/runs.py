@@ -19,7 +19,8 @@ from ..errors import JournalError, NotFound, RunTaken, ThinkactError, UsageError
 from ..events import AnyEvent, Asked, Claimed, Message, RunEnded, RunStarted, Verdict
 from ..journal import encode
 from ..run import Run, new_id
-from ..runner import Runner, RunOptions
+from ..run_options import RunOptions
+from ..runner import Runner
 from ..store import RunInfo
 from .access import Caller
 from .wire import Fork, Question, Refused

@@ -14,7 +14,7 @@ import msgspec
 import platformdirs
 
 from ..errors import UsageError
-from ..runner import NAME_CHARACTERS
+from ..run_options import NAME_CHARACTERS, is_name
 from ..stores.locks import file_locks
 
 
@@ -56,7 +56,7 @@ class Tokens:
 
     async def issue(self, user: str, roles: Iterable[str] = ()) -> str:
         roles = tuple(roles)
-        if not all(0 < len(n) <= NAME_CHARACTERS and n.isprintable() for n in (user, *roles)):
+        if not all(map(is_name, (user, *roles))):
             raise UsageError(f"A user or role must be 1 to {NAME_CHARACTERS} printable characters.")
         secret = "thinkact_" + secrets.token_urlsafe(32)
         async with self._editing() as tokens:
