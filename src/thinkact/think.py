@@ -14,7 +14,7 @@ from .events import Call, Delta, Discard, ModelReplied, TextDelta
 from .journal import Listener
 from .model import Model, Request
 from .pricing import price
-from .protocols.contract import ReplyProtocol, Turn
+from .protocols.contract import Meaning, ReplyProtocol
 from .protocols.prose import split_thinking
 from .run import Run
 from .schema import Shape
@@ -64,13 +64,13 @@ async def think(
         raise
     except Exception as error:
         raise ModelError(redact(f"{model.name} raised {type(error).__name__}: {error}")) from error
-    turn = protocol.parse(reply, tools)
-    if turn.calls and request.must_answer:
-        turn = Turn(turn.thought, fault="It called a tool when it had to answer.")
-    elif len(turn.calls) > run.limits.calls:
-        turn = Turn(turn.thought, fault=f"Make at most {run.limits.calls} calls in one reply.")
+    meant = protocol.parse(reply, tools)
+    if meant.calls and request.must_answer:
+        meant = Meaning(meant.thought, fault="It called a tool when it had to answer.")
+    elif len(meant.calls) > run.limits.calls:
+        meant = Meaning(meant.thought, fault=f"Make at most {run.limits.calls} calls in one reply.")
     if streamed:
-        streamed.finish(turn.answer or "")
+        streamed.finish(meant.answer or "")
     name = reply.model or model.name
     usage = replace(reply.usage, steps=1)
     if usage.cost is None and run.priced and usage.tokens:
@@ -88,11 +88,11 @@ async def think(
         usage=usage,
         seconds=time.monotonic() - began,
         reasoning=reply.reasoning or split_thinking(reply.text)[0].strip(),
-        thought=turn.thought,
-        calls=_with_ids(turn.calls, run) if turn.calls else (),
-        answer=turn.answer,
-        fault=turn.fault,
-        opaque=None if turn.fault else reply.opaque,
+        thought=meant.thought,
+        calls=_with_ids(meant.calls, run) if meant.calls else (),
+        answer=meant.answer,
+        fault=meant.fault,
+        opaque=None if meant.fault else reply.opaque,
     )
 
 

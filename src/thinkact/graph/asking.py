@@ -13,7 +13,7 @@ from ..errors import ModelError, UsageError
 from ..events import Message
 from ..journal import encode
 from ..model import Model, Reply, Request
-from ..protocols.contract import Turn
+from ..protocols.contract import Meaning
 from ..protocols.formats import NativeProtocol
 from ..protocols.prose import split_thinking
 from ..run import Run
@@ -29,11 +29,11 @@ ATTEMPTS = 3
 class _Verbatim(NativeProtocol):
     """A reply that looks like a tool call is still only text, for the node to read."""
 
-    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Turn:
+    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Meaning:
         if reply.fault or reply.cut:
-            return Turn(fault=reply.fault or "it was cut short")
+            return Meaning(fault=reply.fault or "it was cut short")
         text = split_thinking(reply.text)[1].strip()
-        return Turn(answer=text) if text else Turn(fault="it held no text")
+        return Meaning(answer=text) if text else Meaning(fault="it held no text")
 
 
 async def ask_model(

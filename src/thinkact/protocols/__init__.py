@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ..errors import UsageError
-from .contract import ReplyProtocol, Turn
+from .contract import Meaning, ReplyProtocol
 from .formats import JsonProtocol, NativeProtocol, TextProtocol
 
-__all__ = ["ReplyProtocol", "Turn", "protocol_named"]
+__all__ = ["Meaning", "ReplyProtocol", "protocol_named"]
 
 _PROTOCOLS: dict[str, ReplyProtocol] = {
     "native": NativeProtocol(),

@@ -12,7 +12,7 @@ from ..model import Emit, ProtocolName, Reply
 from ..tooling import AnyTool
 
 
-class Turn(Struct):
+class Meaning(Struct):
     """What a reply meant: `calls`, an `answer`, or a `fault` to tell the model before asking again.
 
     A call keeps the provider's id if it had one. A call to an unknown tool or with wrong arguments
@@ -34,7 +34,7 @@ class ReplyProtocol(Protocol):
     def render(self, history: Sequence[Message], tools: Sequence[AnyTool]) -> Sequence[Message]:
         """The messages to send, a worked example included. They alternate, as the history does."""
 
-    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Turn:
+    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Meaning:
         """Read a reply. Never raises, and takes time in proportion to the reply's length."""
 
     def filter(self, emit: Emit, tools: Mapping[str, AnyTool]) -> Emit:

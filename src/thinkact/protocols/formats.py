@@ -15,7 +15,7 @@ from ..events import Call, Message
 from ..model import Emit, ProtocolName, Reply
 from ..tooling import AnyTool
 from . import prompts
-from .contract import Turn
+from .contract import Meaning
 from .reading import read_reply
 from .streaming import Sorter
 
@@ -35,7 +35,7 @@ class NativeProtocol:
     def render(self, history: Sequence[Message], tools: Sequence[AnyTool]) -> Sequence[Message]:
         return history
 
-    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Turn:
+    def parse(self, reply: Reply, tools: Mapping[str, AnyTool]) -> Meaning:
         return read_reply(reply, tools, self.name)
 
     def filter(self, emit: Emit, tools: Mapping[str, AnyTool]) -> Emit:

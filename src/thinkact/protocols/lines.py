@@ -7,7 +7,7 @@ import re
 from ..events import Call
 from .actions import PAUSE, is_on_a_tool, read_action
 from .arguments import Tools, check_count, skip
-from .contract import Turn
+from .contract import Meaning
 from .literals import Unreadable
 from .markup import find_calls
 from .prose import is_example, is_fenced
@@ -38,7 +38,7 @@ def word_of(label: re.Match[str]) -> str:
     return word.removeprefix("final ")
 
 
-def read_lines(text: str, tools: Tools, *, expected: bool) -> Turn | None:
+def read_lines(text: str, tools: Tools, *, expected: bool) -> Meaning | None:
     """What labelled lines say, or None if the text is not written in them.
 
     Unless they are `expected`, it takes a thought and an answer, or an action on a real tool.
@@ -62,11 +62,11 @@ def read_lines(text: str, tools: Tools, *, expected: bool) -> Turn | None:
             quoted = not opens and is_fenced(whole, opening + label.start())
             if quoted or not (in_format or (expected and (opens or tools))):
                 return None
-            return Turn(_joined(thoughts), answer=_answer(text[label.end() :], label, fenced))
+            return Meaning(_joined(thoughts), answer=_answer(text[label.end() :], label, fenced))
         if word == "thought" and not calls:
             recalled = following and word_of(following) == "answer" and "<" not in body
             if not recalled and (found := find_calls(body, tools, json_expected=True)):
-                return Turn(_joined([*thoughts, body[: found.start]]), tuple(found.calls))
+                return Meaning(_joined([*thoughts, body[: found.start]]), tuple(found.calls))
             thoughts.append(body)
         elif word == "action":
             given = ""
@@ -86,12 +86,12 @@ def read_lines(text: str, tools: Tools, *, expected: bool) -> Turn | None:
                 calls += read_action(body, given, tools, paused=paused)
                 check_count(calls)
             elif not (calls or following) and (rest := body.partition("\n")[2].strip()):
-                return Turn(_joined(thoughts), answer=rest)
+                return Meaning(_joined(thoughts), answer=rest)
         if not following:
             break
         label = following
     if calls:
-        return Turn(_joined(thoughts), tuple(calls))
+        return Meaning(_joined(thoughts), tuple(calls))
     if expected and opens and tools:
         raise Unreadable("Your reply had neither an Action nor an Answer.")
     return None

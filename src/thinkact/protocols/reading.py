@@ -10,7 +10,7 @@ import msgspec
 from ..events import Call
 from ..model import ProtocolName, RawCall, Reply
 from .arguments import Tools, calls_to, check_count, fitted, objects_in
-from .contract import Turn
+from .contract import Meaning
 from .lines import LABEL, read_lines, word_of
 from .literals import Unreadable, literal, strict
 from .markup import OPENER, find_calls
@@ -24,23 +24,25 @@ _LAST_ACTION = re.compile(
 )
 
 
-def read_reply(reply: Reply, tools: Tools, protocol: ProtocolName) -> Turn:
+def read_reply(reply: Reply, tools: Tools, protocol: ProtocolName) -> Meaning:
     if reply.fault or reply.cut:
-        return Turn(fault=reply.fault or _CUT)
+        return Meaning(fault=reply.fault or _CUT)
     try:
         if reply.calls:
             check_count(reply.calls)
             calls = [call for raw in reply.calls for call in _native(raw, tools)]
             check_count(calls)
-            return Turn(_thought(split_thinking(reply.text)[1]) if reply.text else "", tuple(calls))
+            return Meaning(
+                _thought(split_thinking(reply.text)[1]) if reply.text else "", tuple(calls)
+            )
         thinking, text = split_thinking(reply.text)
         if text and not text.isspace():
-            turn = _read_text(text, tools, protocol)
+            meant = _read_text(text, tools, protocol)
         else:
-            turn = _read_thinking(thinking or reply.reasoning, tools)
+            meant = _read_thinking(thinking or reply.reasoning, tools)
     except Unreadable as error:
-        return Turn(fault=f"{error} Nothing was run. Try again.")
-    return turn if turn.calls or turn.answer else Turn(turn.thought, fault=_EMPTY)
+        return Meaning(fault=f"{error} Nothing was run. Try again.")
+    return meant if meant.calls or meant.answer else Meaning(meant.thought, fault=_EMPTY)
 
 
 def _native(raw: RawCall, tools: Tools) -> list[Call]:
@@ -75,7 +77,7 @@ def _decoded(arguments: object) -> object:
     return given
 
 
-def _read_text(text: str, tools: Tools, protocol: ProtocolName) -> Turn:
+def _read_text(text: str, tools: Tools, protocol: ProtocolName) -> Meaning:
     labelled = ":" in text or "：" in text
     # A label counts only if no call comes before it: what follows a call is invented.
     label = LABEL.search(text) if labelled else None
@@ -83,33 +85,33 @@ def _read_text(text: str, tools: Tools, protocol: ProtocolName) -> Turn:
     if not label or text[: label.start()].strip():
         found = find_calls(text, tools, json_expected=protocol != "native")
     if label and not (found and found.start < label.start()):
-        if turn := read_lines(text, tools, expected=protocol == "text"):
-            return _finished(turn, tools)
+        if meant := read_lines(text, tools, expected=protocol == "text"):
+            return _finished(meant, tools)
         if not (found or word_of(label) == "answer"):
             found = find_calls(text, tools, json_expected=protocol != "native")
     if found:
-        return _finished(Turn(_thought(text[: found.start]), tuple(found.calls)), tools)
-    return Turn(answer=text.strip() if protocol == "text" else text)
+        return _finished(Meaning(_thought(text[: found.start]), tuple(found.calls)), tools)
+    return Meaning(answer=text.strip() if protocol == "text" else text)
 
 
-def _read_thinking(thinking: str, tools: Tools) -> Turn:
+def _read_thinking(thinking: str, tools: Tools) -> Meaning:
     """The call that a server left at the end of the reasoning. Earlier ones are drafts."""
     with suppress(Unreadable):
         if found := find_calls(thinking, tools, json_expected=True, last=True):
-            return Turn(calls=tuple(found.calls))
+            return Meaning(calls=tuple(found.calls))
         action = _LAST_ACTION.search(thinking)
-        if action and (turn := read_lines(action[0], tools, expected=False)):
-            return turn
-    return Turn()
+        if action and (meant := read_lines(action[0], tools, expected=False)):
+            return meant
+    return Meaning()
 
 
-def _finished(turn: Turn, tools: Tools) -> Turn:
+def _finished(meant: Meaning, tools: Tools) -> Meaning:
     """Other agents' prompts have taught models to answer by calling `finish`."""
-    if len(turn.calls) == 1 and (call := turn.calls[0]).tool not in tools:
+    if len(meant.calls) == 1 and (call := meant.calls[0]).tool not in tools:
         values = list(call.args.values())
         if call.tool.lower() in _FINISH and len(values) == 1 and isinstance(values[0], str):
-            return Turn(turn.thought, answer=values[0])
-    return turn
+            return Meaning(meant.thought, answer=values[0])
+    return meant
 
 
 def _thought(text: str) -> str:
