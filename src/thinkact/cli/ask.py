@@ -14,8 +14,8 @@ from ..errors import JournalError, ThinkactError, UsageError
 from ..run import new_id
 from . import FAILED, WAITING, report
 from .asks import read_line, value_of
-from .building import why_this_model
-from .options import AgentOptions, agent_options, build
+from .building import build, why_this_model
+from .options import AgentOptions, agent_options
 from .session import Session
 
 

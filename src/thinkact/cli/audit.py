@@ -21,7 +21,6 @@ from ..threads import block_on
 from .options import (
     AgentOptions,
     agent_options_without,
-    build,
     find_run,
     journal_location,
     journal_option,
@@ -145,6 +144,7 @@ def replay(run: str, ignore_prompt: bool, options: AgentOptions) -> None:
     Names the first step that differs, and then exits with 1.
     """
     from .. import replay as replaying
+    from .building import build
 
     if is_file := os.path.isfile(run):
         recording = replaying.Recording.load(run)

@@ -15,7 +15,7 @@ from .. import models, tools
 from ..agent import Agent
 from ..config import FILE_NAME, Config, absolute, absolute_model, absolute_tool
 from ..errors import UsageError
-from ..events import Json, Prompted
+from ..events import Prompted
 from ..gate import Gate
 from ..journal import Journal
 from ..model import Model
@@ -30,10 +30,13 @@ TOOLS_WITH_DOCUMENTS = ("calculate", "current_time")
 _SET_BY_AGENT = ("model", "tools", "docs", "mcp", "protocol", "instructions")
 
 
-def build_runner(
+def build(
     given: AgentOptions, journal: Journal | None = None, *, gate: bool = False
 ) -> Runner[Any, Any]:
-    """With `gate`, a Gate to the same tools under the same policy, which needs no model."""
+    """The agent or graph that the options describe. Its runs record how to rebuild it.
+
+    With `gate`, a Gate to the same tools under the same policy, which needs no model.
+    """
     config = read_config(given.config, given.folder) or Config()
     options = _resolved(given, config)
     runner: Runner[Any, Any]
@@ -64,23 +67,22 @@ def build_runner(
     return runner
 
 
-async def rebuild_runner(journal: Journal, run_id: str, overrides: Json) -> Runner[Any, Any]:
-    state = (await journal.load((await journal.root(run_id)).id))[0]
+def rebuild(journal: Journal, state: State, given: AgentOptions) -> Runner[Any, Any]:
+    """The runner that a run began with, but for what is `given`, whose paths must be absolute."""
     started = state.started
-    here = Path.cwd()
-    changes = {name: value for name, value in overrides.items() if value is not None}
-    given = with_absolute_paths(AgentOptions(**changes), here)
-    changes = {name: getattr(given, name) for name in changes}
     if started.launch is not None:
         try:
             options = msgspec.convert(started.launch, AgentOptions)
         except msgspec.ValidationError as error:
-            raise UsageError(f"The options of run {run_id} cannot be read: {error}") from None
+            raise UsageError(f"The options of run {started.run} cannot be read: {error}") from None
     else:
         options = AgentOptions() if given.agent else _inferred(state, given)
     if given.agent:
         options = AgentOptions(config=options.config, folder=options.folder)
-    return build_runner(replace(options, **changes), journal, gate=started.kind == "call")
+    changes = {
+        name: value for name in ("agent", "config", "model") if (value := getattr(given, name))
+    }
+    return build(replace(options, **changes), journal, gate=started.kind == "call")
 
 
 def choose_model(options: AgentOptions, config: Config) -> tuple[str, str]:
@@ -210,7 +212,7 @@ def _inferred(state: State, given: AgentOptions) -> AgentOptions:
             raise UsageError("it is not recorded what it can do")
         if started.kind == "agent" and not given.model:
             models.load(started.model)
-        for name in () if given.tools or given.docs or given.mcp else options.tools or ():
+        for name in options.tools or ():
             digests = {prompt.tools[name] for prompt in prompts if name in prompt.tools}
             if not digests <= {tool.digest for tool in tools.load(name)}:
                 raise UsageError(f"{name} is not the built-in tool")
@@ -219,4 +221,4 @@ def _inferred(state: State, given: AgentOptions) -> AgentOptions:
             f"Run {started.run} was started from Python, with a model, tools, limits or a policy "
             "that only that code has. Pass --agent FILE.py:NAME."
         ) from None
-    return replace(options, tools=None) if given.docs or given.mcp else options
+    return options

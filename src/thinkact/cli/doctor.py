@@ -16,8 +16,8 @@ from ..result import Result
 from ..secrets import redact
 from ..threads import block_on
 from . import FAILED
-from .building import choose_model
-from .options import AgentOptions, agent_options_without, build, journal_location, read_config
+from .building import build, choose_model
+from .options import AgentOptions, agent_options_without, journal_location, read_config
 from .screen import screen_on
 from .session import Session
 from .text import count, print_json

@@ -19,7 +19,8 @@ from ..errors import UsageError
 from ..evals import Attempt, Comparison, Evaluation, Scorer
 from ..threads import block_on
 from . import FAILED
-from .options import AgentOptions, agent_options_without, build
+from .building import build
+from .options import AgentOptions, agent_options_without
 from .text import count, money, one_line, print_json, visible
 from .userfiles import module_at
 

@@ -1,4 +1,4 @@
-"""The options that commands share, and the journal and runner that they describe.
+"""The options that commands share, and the journal and settings that they name.
 
 Options win over variables, and variables over `thinkact.toml`.
 """
@@ -21,7 +21,6 @@ from ..threads import block_on
 
 if TYPE_CHECKING:
     from ..config import Config
-    from ..runner import Runner
 
 Command: TypeAlias = Callable[..., Any]
 
@@ -164,17 +163,3 @@ async def find_run(journal: Journal, prefix: str) -> RunInfo:
         ids = ", ".join(info.id for info in found)
         raise UsageError(f"Several runs start with {prefix!r}, among them {ids}. Give more of it.")
     return found[0]
-
-
-def build(options: AgentOptions, journal: Journal | None = None) -> Runner[Any, Any]:
-    """The agent or graph that the options describe. Its runs record how to rebuild it."""
-    from .building import build_runner
-
-    return build_runner(options, journal)
-
-
-async def rebuild(journal: Journal, run_id: str, **overrides: Any) -> Runner[Any, Any]:
-    """The runner that a run began with, with any `AgentOptions` in `overrides` that is not None."""
-    from .building import rebuild_runner
-
-    return await rebuild_runner(journal, run_id, overrides)

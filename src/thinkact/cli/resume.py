@@ -19,7 +19,7 @@ from ..run import Run
 from ..threads import block_on
 from . import read_dotenv
 from .asks import Choice, arguments, value_of
-from .building import with_absolute_paths
+from .building import rebuild, with_absolute_paths
 from .options import (
     AgentOptions,
     Command,
@@ -27,7 +27,6 @@ from .options import (
     journal_option,
     json_option,
     opened_journal,
-    rebuild,
 )
 from .outcome import summary
 from .session import Session, login_name
@@ -163,7 +162,6 @@ def _reopened(
     """
     here = os.getcwd()
     given = with_absolute_paths(AgentOptions(**changes), here)
-    changes = {name: getattr(given, name) for name in changes}
     with opened_journal(journal, given.config) as opened:
         root = block_on(opened.root(block_on(find_run(opened, run)).id))
         loaded = block_on(Run.load(opened, root.id))
@@ -171,7 +169,7 @@ def _reopened(
         folder = (started.launch or {}).get("folder") or here
         with chdir(folder if os.path.isdir(folder) else here):
             read_dotenv()
-            runner = block_on(rebuild(opened, root.id, **changes))
+            runner = rebuild(opened, loaded.state, given)
             why = "--model names it" if given.model else "the run began with it"
             repeated = {"journal": journal, "agent": given.agent, "config": given.config}
             with Session(runner, json=json, by=user, why=why, given=repeated) as session:

@@ -127,7 +127,7 @@ def _found(journal: Journal, query: dict[str, Any], first: int = PAGE) -> Iterat
 
 
 def _route(events: list[AnyEvent]) -> list[tuple[str, ...]]:
-    """The nodes of each turn of a graph."""
+    """The nodes of each wave of a graph."""
     return [event.nodes for event in events if isinstance(event, Routed) and event.nodes]
 
 

@@ -14,7 +14,8 @@ import click
 from ..errors import UsageError
 from ..server.access import ServerLimits, is_loopback
 from ..server.tokens import Tokens
-from .options import AgentOptions, agent_options_without, build
+from .building import build
+from .options import AgentOptions, agent_options_without
 from .text import count, one_line, print_json
 
 _USUAL = ServerLimits()

@@ -156,7 +156,7 @@ def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name
-        return "local"
+        return DEFAULT_USER
 
 
 def _at_terminal() -> bool:

@@ -16,7 +16,7 @@ from ..tooling import AnyTool
 from ..tools import BUILT_IN
 from . import FAILED
 from .asks import arguments
-from .building import build_runner
+from .building import build
 from .options import AgentOptions, agent_options_without, read_config
 from .session import Session
 from .text import one_line, print_json, visible
@@ -74,7 +74,7 @@ def tool(name: str, pairs: tuple[str, ...], options: AgentOptions) -> None:
 
 
 def _gate(options: AgentOptions) -> Gate:
-    return cast(Gate, build_runner(options, gate=True))
+    return cast(Gate, build(options, gate=True))
 
 
 def _about(tool: AnyTool) -> Json:

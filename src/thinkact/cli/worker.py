@@ -12,7 +12,8 @@ import click
 from ..dispatch import has_workers
 from ..errors import UsageError
 from ..runner import Runner
-from .options import AgentOptions, agent_options_without, build
+from .building import build
+from .options import AgentOptions, agent_options_without
 
 
 @click.command()
