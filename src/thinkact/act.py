@@ -51,7 +51,7 @@ async def act(run: Run, tools: Tools) -> Pending:
 
     def group_of(call: CallState) -> object:
         tool = tools.get(call.call.tool)
-        writes = tool and configured(run, tool).settings.effect in ("write", "keyed")
+        writes = tool and configured(run, tool).settings.writes
         return call.number if writes else None
 
     for _, calls in groupby(open_calls, group_of):
@@ -205,7 +205,7 @@ async def _execute(
             return await _refuse(run, call, str(error), "error")
     if isinstance(tool, ChildTool):
         return await _run_child(run, call, tool, args, approved_by)
-    if tool.settings.effect in ("write", "keyed"):
+    if tool.settings.writes:
         async with run.root.writing:  # parallel child runs and graph nodes take turns too
             output = await _start_and_invoke(run, call, tool, kwargs, args, approved_by)
     else:

@@ -24,7 +24,7 @@ from .run import Run
 from .run_options import RunOptions
 from .runner import Runner
 from .secrets import redact_all
-from .toolbox import FIND_TOOLS
+from .toolbox import OWN_TOOLS
 
 T = TypeVar("T")
 
@@ -175,7 +175,7 @@ class LocalDispatcher:
         shown = next((event for event in events if isinstance(event, Prompted)), None)
         return shown is None or (
             shown.instructions == redact_all(runner.prompt.instructions)
-            and shown.tools.keys() <= {*await runner.toolbox.all(), FIND_TOOLS, "read_result"}
+            and shown.tools.keys() <= {*await runner.toolbox.all(), *OWN_TOOLS}
         )
 
     async def wake(self, run: str) -> None:

@@ -12,6 +12,7 @@ from .run import Run
 from .secrets import redact
 from .tooling import AnyTool, Context, Tool
 
+READ_RESULT = "read_result"
 NOTE_ROOM = 300
 MATCHES = 20
 AROUND = 150

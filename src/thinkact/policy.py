@@ -133,7 +133,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict
             if risk and rule.after_untrusted != "allow":
                 return Ruling("ask", risk, approver)
             return Ruling("allow", "", approver)
-        if risk or tool.settings.effect in ("write", "keyed"):
+        if risk or tool.settings.writes:
             return Ruling("ask", risk or "it is a write", self.approver)
         return Ruling("allow", "", self.approver) if self.approver else _ALLOWED
 

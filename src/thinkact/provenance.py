@@ -17,7 +17,7 @@ _ENDS_URL = r"""/?(?:\#|[.,;:!?)\]}'*_`]*(?:[\s"<>\\]|$))"""
 def risk_of(run: Run, tool: AnyTool, args: Json) -> str:
     """Why a call that would be allowed should ask instead, or ""."""
     settings = tool.settings
-    if settings.effect in ("write", "keyed"):
+    if settings.writes:
         return "it is a write, and this run has read untrusted text" if run.untrusted else ""
     url = args.get(settings.url_argument) if settings.url_argument else None
     if url and run.untrusted and not _supplied(run, str(url)):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 from . import adapters
 from .act import shown
 from .errors import UsageError
-from .paging import reading_tool
+from .paging import READ_RESULT, reading_tool
 from .policy import Policy
 from .run import Run
 from .tooling import AnyTool, Tool, Toolset
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SHOWN_WHOLE = 20
 MATCHES = 8
 FIND_TOOLS = "find_tools"
+OWN_TOOLS = frozenset({FIND_TOOLS, READ_RESULT})
 
 
 @runtime_checkable
@@ -57,7 +58,7 @@ class Menu:
 
     @cached_property
     def _with_reader(self) -> dict[str, AnyTool]:
-        return self.tools | {reading_tool().name: reading_tool()}
+        return self.tools | {READ_RESULT: reading_tool()}
 
     def _matches(self, run: Run) -> tuple[AnyTool, ...]:
         wanted = self._index.search(run.state.started.question, MATCHES)
@@ -152,7 +153,7 @@ class Toolbox:
 
 
 def _include(tools: dict[str, AnyTool], tool: AnyTool) -> None:
-    if tool.name in (FIND_TOOLS, "read_result"):
+    if tool.name in OWN_TOOLS:
         raise UsageError(f"The name {tool.name} belongs to one of thinkact's own tools.")
     if tools.setdefault(tool.name, tool) is not tool:
         raise UsageError(f"Two tools are named {tool.name}. Rename one with @tool(name=...).")

@@ -80,6 +80,10 @@ class ToolSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     reconcile: Any = None
     """Takes the tool's arguments after a crash: returns the result if it happened, else None."""
 
+    @property
+    def writes(self) -> bool:
+        return self.effect in ("write", "keyed")
+
     def __post_init__(self) -> None:
         if min((self.timeout, *(self.rate or ()), *(self.breaker or ()))) <= 0:
             raise ValueError("timeout, rate and breaker must be above zero")

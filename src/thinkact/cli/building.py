@@ -19,6 +19,7 @@ from ..events import Prompted
 from ..gate import Gate
 from ..journal import Journal
 from ..model import Model
+from ..paging import READ_RESULT
 from ..runner import Runner
 from ..state import State
 from ..toolbox import ToolSource
@@ -200,7 +201,7 @@ def _inferred(state: State, given: AgentOptions) -> AgentOptions:
     """The options of a run that Python code started, if its record is enough to tell them."""
     started = state.started
     prompts = [event for event in state.events if isinstance(event, Prompted)]
-    names = {name for prompt in prompts for name in prompt.tools} - {"read_result"}
+    names = {name for prompt in prompts for name in prompt.tools} - {READ_RESULT}
     options = AgentOptions(
         model=started.model or None,
         tools=(started.name,) if started.kind == "call" else tuple(sorted(names)),
