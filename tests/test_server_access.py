@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+from contextlib import asynccontextmanager
 
+import httpx2
 import pytest
 from fastapi import FastAPI
 from server_support import running, served
@@ -178,3 +180,40 @@ async def test_mounted_in_a_project():
         foreign = cookie | {"Origin": "https://example.com"}
         assert (await client.post("/own/question", QUESTION, headers=foreign)).status == 403
         await own.state.runs.close()
+
+
+@pytest.mark.parametrize("route", ["/runs", "/question"])
+def test_a_mounted_app_without_its_lifespan_keeps_its_runs_at_a_shutdown(tmp_path, route):
+    reached = asyncio.Event()
+
+    @tool(effect="read")
+    async def look() -> str:
+        if not reached.is_set():
+            reached.set()
+            await asyncio.Event().wait()
+        return "seen"
+
+    @asynccontextmanager
+    async def mounted():
+        model, project = ScriptedModel(call("look"), "Done."), FastAPI()
+        agent = Agent(model, tools=[look], name="mounted", journal=tmp_path / "runs.db")
+        project.mount("/agent", create_app(agent))
+        transport = httpx2.ASGITransport(project)
+        async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
+            yield http
+
+    async def interrupted():
+        async with mounted() as http:
+            request = asyncio.create_task(http.post("/agent" + route, json=QUESTION))
+            await reached.wait()
+            return request
+
+    async def restarted():
+        async with mounted() as http:
+            (run,) = (await http.get("/agent/runs")).json()["runs"]
+            await http.get(f"/agent/runs/{run['id']}/events")
+            return (await http.get(f"/agent/runs/{run['id']}")).json()
+
+    asyncio.run(interrupted())  # which cancels every task, as uvicorn's does after Ctrl-C
+    run = asyncio.run(restarted())
+    assert (run["status"], run["answer"]) == ("answered", "Done.")

@@ -194,7 +194,7 @@ class LocalDispatcher:
 
         Only for a run outside any conversation, as it would not keep its place in one.
         """
-        return self._spawn(self._runner.run(input, **options))
+        return self._spawn(self._runner.take_on(input, **options))
 
     async def _advance(self, run: str) -> None:
         journal = self._runner.journal

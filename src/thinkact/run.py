@@ -60,6 +60,8 @@ class Run:
         self.task: asyncio.Task[Any] | None = None
         self.interrupted: str = ""
         """Why the runtime, and not the caller, is cancelling the task: `cancel` or `hand over`."""
+        self.scheduled = False
+        """Whether its task is a server's or a worker's, and not that of whoever asked."""
         self.effects = 0
         """Calls in flight that may have an effect."""
         self.writing = asyncio.Lock()
@@ -78,6 +80,11 @@ class Run:
     @property
     def root(self) -> Run:
         return self.above[-1] if self.above else self
+
+    @property
+    def is_left(self) -> bool:
+        """Whether cancelling its task leaves it for another process, and does not end it."""
+        return self.interrupted == "hand over" or (self.scheduled and not self.interrupted)
 
     @property
     def untrusted(self) -> bool:

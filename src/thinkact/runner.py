@@ -135,14 +135,30 @@ class Runner(ABC, Generic[Input, Output]):
         """Carry a run on from its journal. If another process is doing so, wait for that."""
         info = await self.journal.root(run_id)
         async with decisions.turn_lock(self.journal, info.id, info.user, info.conversation):
-            return await self.take_over(info.id, **options)
+            return await self._carry_on(info.id, options)
 
     def resume_sync(self, run_id: str, **options: Unpack[ResumeOptions]) -> Output:
         return block_on(self.resume(run_id, **options))
 
     async def take_over(self, run_id: str, **options: Unpack[ResumeOptions]) -> Output:
-        """Resume at once, fencing out any owner. For a scheduler that keeps the turns itself."""
+        """Resume at once, fencing out any owner. For a scheduler that keeps the turns itself.
+
+        Cancelling the task, as an event loop does when it closes, leaves the run to be resumed.
+        """
+        return await self._carry_on(run_id, options, scheduled=True)
+
+    async def take_on(self, input: Input, /, **options: Unpack[RunOptions]) -> Output:
+        """`run` for a scheduler: as with `take_over`, the run outlives the task."""
+        async with decisions.turn_lock(self.journal, *identity_of(options)):
+            run = await self._begin(input, options)
+            run.scheduled = True
+            return await self._finish(run)
+
+    async def _carry_on(
+        self, run_id: str, options: ResumeOptions, scheduled: bool = False
+    ) -> Output:
         run = await Run.load(self.journal, run_id)
+        run.scheduled = scheduled
         if run.state.status not in ("running", "failed"):
             return self.result_of(run.state)
         await self._attach(run, options)
@@ -320,7 +336,7 @@ class Runner(ABC, Generic[Input, Output]):
             await self._advance(run)
         except asyncio.CancelledError:
             with suppress(RunTaken):
-                if run.state.ended or run.root.interrupted == "hand over":
+                if run.state.ended or run.root.is_left:
                     await run.flush(sync=True)
                 else:
                     await run.cancel(run.root.interrupted)
