@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeGuard
 
 from .errors import UsageError
 from .journal import Listener
@@ -36,7 +36,7 @@ class DecisionOptions(ResumeOptions, total=False):
     """Which of several pending asks is meant."""
 
 
-def is_name(name: object) -> bool:
+def is_name(name: object) -> TypeGuard[str]:
     return isinstance(name, str) and 0 < len(name) <= NAME_CHARACTERS and name.isprintable()
 
 

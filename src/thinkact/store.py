@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from .errors import RunTaken
 from .events import NO_USAGE, Status, Usage
 
 
@@ -113,3 +114,8 @@ class Store(Protocol):
 
     async def close(self) -> None:
         """Release files and connections. The store opens them again if it is used again."""
+
+
+def taken(run: str) -> RunTaken:
+    """What a store raises at a writer that has been fenced out."""
+    return RunTaken(f"Run {run} has moved on without this writer.")

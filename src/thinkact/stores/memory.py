@@ -9,9 +9,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import count, islice
 
-from ..errors import RunTaken
 from ..events import NO_USAGE, Usage
-from ..store import Append, Row, RunInfo, RunQuery
+from ..store import Append, Row, RunInfo, RunQuery, taken
 from .locks import ProcessLocks
 
 ROW_OVERHEAD = 300
@@ -47,7 +46,7 @@ class MemoryStore:
         with self._mutex:
             run = self._runs.get(batch.run)
             if batch.rows[0].seq != (len(run.rows) if run else 0):
-                raise RunTaken(f"Run {batch.run} has moved on without this writer.")
+                raise taken(batch.run)
             run = run or self._add(batch)
             for seq, body, mac in batch.rows:
                 # A copy, because the encoder's bytes keep up to half as much again in spare room.

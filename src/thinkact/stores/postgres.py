@@ -24,8 +24,8 @@ from typing import Any
 import msgspec
 from platformdirs import user_config_path
 
-from ..errors import JournalError, RunTaken
-from ..store import Append, Row, RunInfo, RunQuery
+from ..errors import JournalError
+from ..store import Append, Row, RunInfo, RunQuery, taken
 from . import sql
 from .keys import KEY_VARIABLE, audit_key
 from .locks import ProcessLocks
@@ -92,7 +92,7 @@ class PostgresStore(sql.Lookups):
 
         def write(db: Connection) -> None:
             if not self._store(db, batch, lock, quiet):
-                raise _taken(batch.run)
+                raise taken(batch.run)
             self._lost.discard(batch.run)
             self._unflushed.append(batch)
             self._appended += 1
@@ -108,7 +108,7 @@ class PostgresStore(sql.Lookups):
             if self._flushed < wanted:
                 self._flush(db)
             if run in self._lost:
-                raise _taken(run)
+                raise taken(run)
 
         await self._writer.do(flush)
 
@@ -231,17 +231,13 @@ class PostgresStore(sql.Lookups):
         grace = RETURN_BEATS * self.database.heartbeat
         steal = time.monotonic() > self._writer.last_broken + grace
         values = name, self._holder, steal, grace
-        if taken := db.execute("SELECT take_lock(%s, %s, %s, %s)", values).fetchone() == (True,):
+        if held := db.execute("SELECT take_lock(%s, %s, %s, %s)", values).fetchone() == (True,):
             self._held.add(name)
-        return taken
+        return held
 
     def _free(self, name: str, db: Connection) -> None:
         self._held.discard(name)
         db.execute("SELECT free_lock(%s, %s)", (name, self._holder))
-
-
-def _taken(run: str) -> RunTaken:
-    return RunTaken(f"Run {run} has moved on without this writer.")
 
 
 def _fingerprint_of(key: bytes) -> bytes:

@@ -17,9 +17,9 @@ from contextlib import AbstractAsyncContextManager, closing, suppress
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
-from ..errors import JournalError, RunTaken
+from ..errors import JournalError
 from ..events import FORMAT
-from ..store import Append, Row, RunInfo, RunQuery
+from ..store import Append, Row, RunInfo, RunQuery, taken
 from ..threads import in_thread, settle
 from . import sql
 from .keys import audit_key
@@ -102,7 +102,7 @@ class SqliteStore(sql.Lookups):
         try:
             await self._use(write)
         except sqlite3.IntegrityError:
-            raise RunTaken(f"Run {batch.run} has moved on without this writer.") from None
+            raise taken(batch.run) from None
 
     async def sync(self, run: str | None = None) -> None:
         done = asyncio.get_running_loop().create_future()
