@@ -13,13 +13,15 @@ import msgspec
 from ..events import Json
 from ..model import Request
 from ..tooling import AnyTool
-from .prompts import CLOSEST, ENOUGH, FIT, UNFIT, WANTED, WORKING
+from .prompts import CLOSEST, FIT, RESULT, UNFIT, WANTED, WORKING
 
-Manner: TypeAlias = Literal["free", "acting", "working", "weighing", "closing"]
+Manner: TypeAlias = Literal["free", "acting", "working", "weighing", "deciding", "reading"]
 """How a reply in the text protocol must go.
 
 `acting` ends in a call. `working` starts on a problem's first step. `weighing` says what is wanted
-and whether the closest tool gives it, and is then bound by that verdict. `closing` gives up searching.
+and whether the closest tool gives it, and is then bound by that verdict. `deciding` follows
+a thought that is already written. `reading` starts from the last result, and so cannot just copy
+the thought before.
 """
 
 MOST_CALLS = 8
@@ -61,12 +63,15 @@ def _text_rules(tools: tuple[AnyTool, ...], typed: bool, manner: Manner) -> list
         r'TEXT: /\S[^\n]*/ ("\n" PROSE)*',
     ]
     if not tools:
-        return [f'start: "Thought: {ENOUGH}" LINE more answer', *rules]
+        first = f'"Thought: {RESULT}" LINE' if manner == "reading" else "FIRST"
+        return [f"start: {first} answer", *rules]
     names = " | ".join(f'"{tool.name}"' for tool in tools)
+    # Where a choice is withheld, the thought is one line: given more, the model fills them all.
     starts = {
         "free": "FIRST more (answer | actions)",
-        "closing": f'"Thought: {ENOUGH}" LINE more (answer | actions)',
-        "acting": "FIRST more actions",
+        "deciding": "answer | actions",
+        "reading": f'"Thought: {RESULT}" LINE more (answer | actions)',
+        "acting": "FIRST actions",
         "working": f"{_quoted(f'Thought: {WORKING}')} LINE more (answer | actions)",
         "weighing": f'"Thought: {WANTED}" LINE "{CLOSEST} " ({names}) ", which" LINE '
         rf'("{FIT}" LINE actions | "{UNFIT}" LINE answer)',

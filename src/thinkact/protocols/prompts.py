@@ -39,9 +39,9 @@ WANTED = "The user asks for"
 CLOSEST = "The closest tool is"
 FIT = "That is what the user needs"
 UNFIT = "That is not what the user needs"
-ENOUGH = "I will answer from what I have."
-WORKING = "Let's break down the problem step by step.\n\nStep 1:"
-SEARCHING = "I will search the documents first."
+RESULT = "The result"
+BREAKING_DOWN = "Let's break down the problem step by step.\n\n"
+WORKING = f"{BREAKING_DOWN}Step 1:"
 _REPEATED_LENGTH = 1000
 _SEARCHES = ("search_documents", "wikipedia")
 _WORKED = {*_SEARCHES, "calculate", "current_time"}
@@ -65,14 +65,17 @@ def example(protocol: ProtocolName, tools: Sequence[AnyTool]) -> Sequence[Messag
 
 
 def user_turn(message: Message, question: str = "") -> str:
-    """A user message's observations, then its text or else a reminder of the `question`."""
+    """A user message's observations, then its text, then a reminder of the `question`."""
     several = len(message.observations) > 1
     parts = [
         f"Observation ({seen.tool}): {seen.text}" if several else f"Observation: {seen.text}"
         for seen in message.observations
     ]
-    last = message.text or (0 < len(question) <= _REPEATED_LENGTH and f"Question: {question}")
-    return "\n\n".join([*parts, last] if last else parts)
+    if message.text:
+        parts.append(message.text)
+    if message.observations and 0 < len(question) <= _REPEATED_LENGTH:
+        parts.append(f"Question: {question}")
+    return "\n\n".join(parts)
 
 
 @cache
@@ -99,17 +102,20 @@ def _searching(tool: str) -> list[Message]:
     def hops(question: str, *steps: tuple[str, str, str]) -> list[Message]:
         turns = [Message("user", question)]
         for thought, query, found in steps:
-            if tool == "search_documents" and len(turns) == 1:
-                thought, query = SEARCHING, question.partition("\n")[0]
             turns += _step(thought, tool, ({"query": query}, found), question=question)
         return turns
 
     return [
         *hops(
             "Which is older, Tessel Hall or the Brae Mill?",
-            ("I need the year of each.", "Tessel Hall", "Tessel Hall\nIt was opened in 1931."),
             (
-                "Tessel Hall was opened in 1931. Now I need the year of the Brae Mill.",
+                "I need the year of each. First, Tessel Hall.",
+                "Tessel Hall",
+                "Tessel Hall\nIt was opened in 1931.",
+            ),
+            (
+                f"{RESULT} says that Tessel Hall was opened in 1931. It does not give the year "
+                "of the Brae Mill, so I must search for that.",
                 "Brae Mill built",
                 "Brae Mill\nThe Brae Mill is a museum in a sawmill of 1874.",
             ),
@@ -117,7 +123,7 @@ def _searching(tool: str) -> list[Message]:
         Message(
             "assistant",
             "The Brae Mill is older: it dates from 1874, and Tessel Hall from 1931.",
-            "Tessel Hall is from 1931 and the Brae Mill is from 1874. 1874 is earlier than 1931.",
+            f"{RESULT} says that the Brae Mill is from 1874. That is earlier than 1931.",
         ),
         *hops(
             "The Orlin Tower was designed by an architect who was trained by whom?\n"
@@ -128,7 +134,8 @@ def _searching(tool: str) -> list[Message]:
                 "Orlin Tower\nThe Orlin Tower is a lighthouse built to plans by Mara Venn.",
             ),
             (
-                "The architect of the Orlin Tower is Mara Venn. Now I need who trained Mara Venn.",
+                f"{RESULT} says that the architect is Mara Venn. It does not say who trained "
+                "her, so I must search for that.",
                 "Mara Venn trained by",
                 "Mara Venn\nMara Venn was an architect. She trained under Ivo J. Rask in Dunmere.",
             ),
@@ -136,7 +143,7 @@ def _searching(tool: str) -> list[Message]:
         Message(
             "assistant",
             "Ivo J. Rask",
-            'I need who trained Mara Venn. The text says "She trained under Ivo J. Rask".',
+            f'{RESULT} says "She trained under Ivo J. Rask". That answers the question.',
         ),
     ]
 
@@ -168,7 +175,7 @@ def _calculating() -> list[Message]:
         Message(
             "assistant",
             "The trip costs $6,744.60 in all.",
-            "The question asks for the total cost of the trip, and 6744.6 is that total.",
+            f"{RESULT}, 6744.6, is the total cost of the trip. That answers the question.",
         ),
     ]
 
@@ -195,7 +202,7 @@ def _choosing() -> list[Message]:
         Message(
             "assistant",
             "Two rooms cost 900 EUR in Lyon and 750 EUR in Graz.",
-            "Both calls worked, so nothing is left to do.",
+            f"{RESULT}s give both rents, so nothing is left to do.",
         ),
     ]
 

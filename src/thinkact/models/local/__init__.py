@@ -12,9 +12,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...errors import UsageError
-from ...events import TextDelta, Usage
+from ...events import Json, TextDelta
 from ...model import Emit, Model, ProtocolName, Reply, Request
-from .habits import first_search, guided_grammar
+from ...protocols.grammar import grammar_for
+from ...protocols.prompts import BREAKING_DOWN
+from .habits import guided_grammar, scratchpad
 from .weights import DEFAULT, gguf_path, located
 
 if TYPE_CHECKING:
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 __all__ = ["DEFAULT", "LocalModel", "gguf_path"]
+
+_LABELS = ["Answer:", "Action:", "Observation:", "Thought:", "PAUSE"]
+_LONGEST_WORKING = 700
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,9 +61,6 @@ class LocalModel(Model):
     async def generate(self, request: Request, emit: Emit) -> Reply:
         if request.protocol == "native" and request.tools:
             raise UsageError("The local model calls tools by the text or json protocol only.")
-        if search := first_search(request):
-            emit(TextDelta(search))
-            return Reply(search, usage=Usage())
         loop, stop = asyncio.get_running_loop(), threading.Event()
         outcome: Future[Reply] = Future()
 
@@ -90,16 +92,27 @@ class LocalModel(Model):
         from .engine import engine_for
 
         settings = self._settings
-        self._engine = engine_for(gguf_path(self._source), settings.window, settings.threads, self)
-        options = {
-            "grammar": guided_grammar(request),
+        engine = engine_for(gguf_path(self._source), settings.window, settings.threads, self)
+        self._engine = engine
+        options: Json = {
             "n_predict": settings.max_tokens,
             "temperature": settings.temperature,
             "seed": settings.seed,
         }
-        done = self._engine.complete(request, options, write, stop)
-        self.window = self._engine.window
-        return Reply(done.text, cut=done.cut, usage=Usage(done.read, done.written, done.cached))
+        bare = scratchpad(request)
+        if not bare:
+            options["grammar"] = guided_grammar(request)
+            return engine.complete(request, "", options, write, stop)
+        write(thought := f"Thought: {BREAKING_DOWN}")
+        limits = {"stop": _LABELS, "n_predict": min(settings.max_tokens, _LONGEST_WORKING)}
+        working = engine.complete(bare, BREAKING_DOWN, options | limits, write, stop)
+        thought += working.text
+        if not thought.endswith("\n"):
+            write("\n")
+            thought += "\n"
+        options["grammar"] = grammar_for(request, "deciding")
+        rest = engine.complete(request, thought, options, write, stop)
+        return Reply(thought + rest.text, cut=rest.cut, usage=working.usage + rest.usage)
 
     async def close(self) -> None:
         engine, self._engine = self._engine, None

@@ -16,24 +16,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from ...errors import ContextOverflow, ModelError
-from ...events import Json
-from ...model import Request
+from ...events import Json, Usage
+from ...model import Reply, Request
 from .template import Tokens, prompt_for
 from .weights import cache_folder
 
 _KEPT_PREFIXES = 8
 _engines: dict[tuple[Path, int, int | None], Engine] = {}
-
-
-class Completion(Struct):
-    text: str
-    cut: bool
-    read: int
-    written: int
-    cached: int
 
 
 def engine_for(path: Path, window: int, threads: int | None, user: object) -> Engine:
@@ -56,12 +47,18 @@ class Engine:
         self._exiting = False
 
     def complete(
-        self, request: Request, options: Json, write: Callable[[str], None], stop: threading.Event
-    ) -> Completion:
+        self,
+        request: Request,
+        begun: str,
+        options: Json,
+        write: Callable[[str], None],
+        stop: threading.Event,
+    ) -> Reply:
+        """The rest of a reply that starts with `begun`, each piece also passed to `write`."""
         with self._turn:
             self._check(stop)
             self._server = self._server or self._start()
-            prompt, prefix = prompt_for(request, self._ask)
+            prompt, prefix = prompt_for(request, begun, self._ask)
             fresh = self._recall(prefix, stop)
             pieces = []
             for chunk in self._stream({"prompt": prompt} | options, stop):
@@ -70,13 +67,9 @@ class Engine:
                     write(chunk["content"])
         if chunk["truncated"]:
             raise ContextOverflow("The reply does not fit in the model's window.", self.window)
-        return Completion(
-            "".join(pieces),
-            cut=chunk["stop_type"] == "limit",
-            read=chunk["tokens_evaluated"],
-            written=chunk["tokens_predicted"],
-            cached=max(0, chunk["timings"]["cache_n"] - fresh),
-        )
+        cached = max(0, chunk["timings"]["cache_n"] - fresh)
+        usage = Usage(chunk["tokens_evaluated"], chunk["tokens_predicted"], cached)
+        return Reply("".join(pieces), cut=chunk["stop_type"] == "limit", usage=usage)
 
     def release(self, user: object) -> None:
         """Free the memory, unless another model still uses the engine."""

@@ -1,48 +1,78 @@
-"""What is decided for a small model, because it decides it badly: when to search, and to stop."""
+"""What is decided for a small model, which decides it badly: when to search, reason or stop."""
 
 from __future__ import annotations
 
-import msgspec
+import re
+
 from msgspec.structs import replace
 
+from ...events import Message
 from ...model import Request
-from ...protocols.grammar import Manner, grammar_for
-from ...protocols.prompts import SEARCHING
+from ...protocols.grammar import grammar_for
+from ...protocols.prompts import describe
 
 SEARCH = "search_documents"
 MOST_SEARCHES = 3
-_LONGEST_QUERY = 500
-
-
-def first_search(request: Request) -> str | None:
-    """A reply that searches the documents for the question, if that is the step to take.
-
-    Left to itself, the model often answers from memory, or searches for too little.
-    """
-    tool = next((tool for tool in request.tools if tool.name == SEARCH), None)
-    if request.step or request.must_answer or not tool or tool.schema.get("required") != ["query"]:
-        return None
-    text = " ".join(request.history[-1].text.split())
-    # What follows the last question mark says how to answer, and would only blur the search.
-    query = (text[: text.rfind("?") + 1] or text)[-_LONGEST_QUERY:]
-    args = msgspec.json.encode({"query": query}).decode()
-    if request.protocol == "json":
-        return f'{{"tool_name": "{SEARCH}", "tool_args": {args}}}'
-    return f"Thought: {SEARCHING}\nAction: {SEARCH}: {args}\nPAUSE"
+_FACTLESS = {"calculate", "current_time"}
+_SMALL_TALK = re.compile(r"(?i)\W*(hi|hello|hey|thanks|thank you|ok|okay|bye|good \w+)\b[^?]{0,25}")
+_SUM = re.compile(r"\d\s*(?:[+*/^×÷%]|- )")
+_SHORTEST_PROBLEM = 15
+_QUANTITY = re.compile(
+    r"\d[\d.,]*|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|half|twice|third)",
+    re.IGNORECASE,
+)
+_WORK_IT_OUT = 'First work it out step by step, explaining each step, and end with "Answer:".'
 
 
 def guided_grammar(request: Request) -> str:
     """The grammar for this step, narrowed to what is worth doing at this point of the run."""
-    if not request.tools:
+    names = {tool.name for tool in request.tools}
+    if not names:
         return grammar_for(request)
-    steps = request.history[-2 * request.step :] if request.step else ()
-    searches = sum(any(call.tool == SEARCH for call in step.calls) for step in steps)
-    manner: Manner = "free"
-    if searches >= MOST_SEARCHES:
-        manner, others = "closing", tuple(tool for tool in request.tools if tool.name != SEARCH)
-        request = replace(request, tools=others) if others else replace(request, must_answer=True)
-    elif request.step == searches == 1:
-        manner = "acting"
-    elif not request.step:
-        manner = "working" if any(t.name == "calculate" for t in request.tools) else "weighing"
-    return grammar_for(request, manner)
+    if request.step:
+        steps = request.history[-2 * request.step :]
+        if sum(any(call.tool == SEARCH for call in step.calls) for step in steps) >= MOST_SEARCHES:
+            # Denied only its search, the model would do idle sums instead.
+            done = names <= {SEARCH, *_FACTLESS}
+            request = replace(request, must_answer=True) if done else _without(request, SEARCH)
+        return grammar_for(request, "reading" if request.history[-1].observations else "free")
+    text = request.history[-1].text
+    if SEARCH in names and not _SMALL_TALK.fullmatch(text):
+        # It would answer from memory, or calculate with figures that it made up.
+        return grammar_for(
+            request if _SUM.search(text) else _without(request, "calculate"), "acting"
+        )
+    if _SMALL_TALK.fullmatch(text):
+        return grammar_for(request)
+    return grammar_for(request, "working" if _is_word_problem(request) else "weighing")
+
+
+def scratchpad(request: Request) -> Request | None:
+    """A bare request in which to work a word problem out, if no tool could add a fact to it.
+
+    The format, the tools and the examples all make the model's reasoning shorter and worse.
+    """
+    if (
+        request.protocol != "text"
+        or request.must_answer
+        or len(request.history) != 1
+        or not {tool.name for tool in request.tools} <= _FACTLESS
+        or not _is_word_problem(request)
+    ):
+        return None
+    asked = Message("user", f"{request.history[0].text}\n{_WORK_IT_OUT}")
+    system = request.system.replace(describe("text", request.tools), "").strip()
+    return Request(system=system, messages=[asked])
+
+
+def _is_word_problem(request: Request) -> bool:
+    text = request.history[-1].text
+    return (
+        any(tool.name == "calculate" for tool in request.tools)
+        and len(text.split()) >= _SHORTEST_PROBLEM
+        and len(_QUANTITY.findall(text)) >= 2
+    )
+
+
+def _without(request: Request, name: str) -> Request:
+    return replace(request, tools=tuple(tool for tool in request.tools if tool.name != name))

@@ -19,8 +19,13 @@ Tokens: TypeAlias = list[int]
 _MARKER = re.compile(r"@@(\d+)@@")
 
 
-def prompt_for(request: Request, ask: Callable[[str, Json], Json]) -> tuple[Tokens, Tokens]:
-    """The prompt, and the prefix that all of an agent's runs share. `ask` calls the engine."""
+def prompt_for(
+    request: Request, begun: str, ask: Callable[[str, Json], Json]
+) -> tuple[Tokens, Tokens]:
+    """The prompt, and the prefix that all of an agent's runs share.
+
+    The model's reply goes on from `begun`. `ask` calls the engine.
+    """
     turns = [("system", request.system)] if request.system else []
     turns += [(message.role, message.text) for message in request.messages]
     shared = len(turns) - len(request.history or request.messages)
@@ -53,4 +58,4 @@ def prompt_for(request: Request, ask: Callable[[str, Json], Json]) -> tuple[Toke
             prompt += tokens(text, special=False)
         waiting += after if apart else text + after
     prompt += tokens(waiting, first=not prompt)
-    return prompt, prompt[:prefix]
+    return prompt + tokens(begun, special=False), prompt[:prefix]
