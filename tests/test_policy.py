@@ -8,6 +8,7 @@ import pytest
 from thinkact import (
     Agent,
     Budget,
+    Context,
     Gate,
     Journal,
     Limits,
@@ -361,6 +362,15 @@ async def test_the_cache_is_kept_apart_by_user_and_expires():
     assert first == again != other
     await asyncio.sleep(0.5)
     assert (await gate.call("tick", user="u1")).output != first
+
+
+async def test_the_cache_is_kept_apart_by_deps():
+    @tool(effect="read", cache=60)
+    async def tenant(context: Context[str]) -> str:
+        return context.deps
+
+    gate = Gate([tenant])
+    assert [(await gate.call("tenant", deps=name)).output for name in "ab"] == ["a", "b"]
 
 
 async def test_the_rate_limit_holds_across_runs():

@@ -197,8 +197,10 @@ async def _execute(
 ) -> Pending:
     if guard := guard_of(tool):
         cache_key = call.user, run.roles_of(call.user), fingerprint(tool.name, args)
-        if output := guard.cached(cache_key):
-            return await _finish(run, call, output, tool, cached=True)
+        # What a tool reads through its context, such as a tenant's database, must be the same too.
+        deps = run.deps if tool.signature.context else None
+        if (kept := guard.cached(cache_key)) and (kept[0] is deps or kept[0] == deps):
+            return await _finish(run, call, kept[1], tool, cached=True)
         try:
             await asyncio.sleep(guard.admit())
         except ToolError as error:
@@ -213,7 +215,7 @@ async def _execute(
     if guard:
         guard.report(failed=output.outcome != "ok")
         if tool.settings.cache and output.outcome == "ok":
-            guard.keep(cache_key, output)
+            guard.keep(cache_key, (deps, output))
     return ()
 
 

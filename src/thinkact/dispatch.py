@@ -18,7 +18,7 @@ import msgspec
 from .agent import Agent
 from .decisions import turn_lock
 from .errors import RunTaken, ThinkactError
-from .events import AnyEvent, Delta, Event, Prompted, RunStarted
+from .events import AnyEvent, Delta, Event, Prompted, Routed, RunStarted
 from .journal import Journal, encode
 from .run import Run
 from .run_options import RunOptions
@@ -167,8 +167,11 @@ class LocalDispatcher:
         launch = redact_all(msgspec.json.decode(encode(runner.launch)))
         if (started.launch, started.name) != (launch, runner.name):
             return False
-        if launch is not None or started.name != "agent":
+        if launch is not None or started.name not in ("agent", "graph"):
             return True
+        if started.kind == "graph":  # one with no name is known by the nodes that the run has met
+            routed = (event.nodes for event in events if isinstance(event, Routed))
+            return {node for nodes in routed for node in nodes} <= {*getattr(runner, "nodes", ())}
         # An agent with neither options nor a name is known by what it showed the model.
         if not isinstance(runner, Agent) or started.model != runner.model.name:
             return False
