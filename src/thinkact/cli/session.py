@@ -47,7 +47,7 @@ class Session:
     ) -> None:
         self.runner, self.json, self.by = runner, json, by or login_name()
         self.screen = screen_on(sys.stderr)
-        self.trace = Trace(self.screen, why=why)
+        self.trace = Trace(self.screen, why=why, live=True)
         self._given = given or {}
 
     @classmethod

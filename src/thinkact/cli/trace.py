@@ -23,8 +23,10 @@ _ENDINGS = {"answered": "green", "waiting": "yellow", "stopped": "yellow"}
 class Trace:
     """A listener. `why` is the reason for the model, and `full` leaves long texts whole."""
 
-    def __init__(self, screen: Screen, *, why: str = "", full: bool = False) -> None:
-        self.screen, self.why, self.full = screen, why, full
+    def __init__(
+        self, screen: Screen, *, why: str = "", full: bool = False, live: bool = False
+    ) -> None:
+        self.screen, self.why, self.full, self.live = screen, why, full, live
         self.run = ""
         """The id of the outermost run."""
         self.quiet = False
@@ -144,7 +146,10 @@ class Trace:
         usage = end.usage
         tokens = count(usage.tokens, "token")
         tokens += f" ({usage.cached_tokens:,} cached)" * bool(usage.cached_tokens)
-        parts = [one_line(end.reason, SHORT_CHARACTERS)] * bool(end.reason)
+        # A live run's failure is also raised, and the command then reports its cause.
+        reported = self.live and end.status == "failed" and end.run == self.run
+        why = f"to try again, run: thinkact resume {end.run}" if reported else end.reason
+        parts = [one_line(why, SHORT_CHARACTERS)] * bool(why)
         parts += [count(usage.steps, "step"), f"{usage.seconds:.1f} s", tokens]
         parts.append(f"cost {money(usage.cost)}")
         self._write(end, end.status.title(), " · ".join(parts), _ENDINGS.get(end.status, "red"))

@@ -111,7 +111,8 @@ def _reaching(repository: str) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ModelError(
             f"The model {repository} is not on this machine and could not be downloaded ({cause}). "
-            "Check the name and the network, or name a file: local:PATH.gguf"
+            "Check the network and the name. Or use another model: a file (local:PATH.gguf), a "
+            "provider (set its key, such as OPENAI_API_KEY), or none at all (--model rules)."
         ) from None
 
 
