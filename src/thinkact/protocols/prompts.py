@@ -188,8 +188,8 @@ def _choosing() -> list[Message]:
         Message("user", f"{listed}\nWhat does it cost to buy a flat in Lyon?"),
         Message(
             "assistant",
-            "I cannot look up purchase prices, only rents.",
-            f"{WANTED} the purchase price of a flat.\n{closest}\n{UNFIT}.",
+            "From what I know, a flat in Lyon costs a few thousand euros a square metre.",
+            f"{WANTED} the purchase price of a flat.\n{closest}\n{UNFIT}, so I will answer myself.",
         ),
         Message("user", question),
         *_step(

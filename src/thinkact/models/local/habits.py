@@ -14,7 +14,10 @@ from ...protocols.prompts import describe
 SEARCH = "search_documents"
 MOST_SEARCHES = 3
 _FACTLESS = {"calculate", "current_time"}
-_SMALL_TALK = re.compile(r"(?i)\W*(hi|hello|hey|thanks|thank you|ok|okay|bye|good \w+)\b[^?]{0,25}")
+_SMALL_TALK = re.compile(
+    r"(?i)(\W*\b(hi|hello|hey|there|thanks|thank you|a lot|that helps|great|ok|okay|bye"
+    r"|good (morning|afternoon|evening|night)|(how|who) are you)\b){1,5}\W*"
+)
 _SUM = re.compile(r"\d\s*(?:[+*/^×÷%]|- )")
 _SHORTEST_PROBLEM = 15
 _QUANTITY = re.compile(
@@ -37,14 +40,16 @@ def guided_grammar(request: Request) -> str:
             request = replace(request, must_answer=True) if done else _without(request, SEARCH)
         return grammar_for(request, "reading" if request.history[-1].observations else "free")
     text = request.history[-1].text
-    if SEARCH in names and not _SMALL_TALK.fullmatch(text):
-        # It would answer from memory, or calculate with figures that it made up.
-        return grammar_for(
-            request if _SUM.search(text) else _without(request, "calculate"), "acting"
-        )
     if _SMALL_TALK.fullmatch(text):
         return grammar_for(request)
-    return grammar_for(request, "working" if _is_word_problem(request) else "weighing")
+    if SEARCH in names:
+        # It would answer from memory, or calculate with figures that it made up.
+        offered = request if _SUM.search(text) else _without(request, "calculate")
+        return grammar_for(offered, "acting")
+    if _is_word_problem(request):
+        return grammar_for(request, "working")
+    # An encyclopedia fits most questions, and yet the model rarely judges it the closest tool.
+    return grammar_for(request, "free" if "wikipedia" in names else "weighing")
 
 
 def scratchpad(request: Request) -> Request | None:
