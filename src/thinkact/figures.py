@@ -28,9 +28,14 @@ _DAY = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?\b(?![:.,]\d{2,3}\b)"
 _SCALE = "|".join(_SCALES)
 _SMALL = rf"(?:(?:{'|'.join(_TENS.split())})(?:[ -](?:{'|'.join(_UNITS.split()[1:10])})\b)?"
 _SMALL += rf"|{'|'.join(_UNITS.split())})\b"
+# How a figure can begin with a letter. Testing this first spares most words the whole pattern.
+_STARTS = {*re.findall("...", _MONTHS), *(word[:3] for word in _WORDS), "htt", "www", r"v\d", "a "}
+_INITIALS = "".join(sorted({start[0] for start in _STARTS}))
 _FIGURE = re.compile(
+    rf"(?=[-−–.\d{_INITIALS}])"
     # An escaped line break, as in JSON, does not join a figure to the word before it.
-    r"(?:(?<![^\W_])|(?<=\\[nt])|(?<=\dT)|(?<=[\u3040-\u9fff]))(?:"
+    r"(?:(?<![^\W_])|(?<=\\[nt])|(?<=\dT)|(?<=[\u3040-\u9fff]))"
+    rf"(?=[-−–.\d]|{'|'.join(sorted(_STARTS))})(?:"
     r"(?P<url>(?:https?://|www\.)[^\s<>\"`\\\]]+)"
     r"|(?P<iso>\d{4}[-/](?:1[0-2]|0?[1-9])[-/][0-3]?\d(?!\d))"
     r"|(?P<numeric>[0-3]?\d(?P<mark>[-/.])[0-3]?\d(?P=mark)\d{4}\b)"
@@ -100,9 +105,9 @@ def _numbers(match: re.Match[str]) -> Iterator[Figure]:
                 for figure in figures(item[0])
             )
         return
-    if re.search(r",\d\d?$", digits):
+    if "," in digits and re.search(r",\d\d?$", digits):
         digits = digits.replace(".", "").replace(",", ".")
-    plain = re.sub(r"[^\d.]", "", digits)
+    plain = digits if digits.isdecimal() else re.sub(r"[^\d.]", "", digits)
     scale = Decimal(
         _SCALES.get((match["scale"] or "").lower()) or _SUFFIXES.get(match["suffix"], 1)
     )
