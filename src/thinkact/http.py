@@ -44,6 +44,9 @@ class Connections:
         trust = _trust(_authorities())
         import aiohttp
 
+        # asyncio takes a new 256 KB buffer for every read. Until a larger block has been freed,
+        # glibc maps each from the kernel (see mallopt(3)), which nearly doubles a token's cost.
+        bytes(1 << 20)
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trust, **self._connector),
             cookie_jar=aiohttp.DummyCookieJar(),
