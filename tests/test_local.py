@@ -15,11 +15,12 @@ from support import require, serving
 
 from thinkact import tool
 from thinkact.errors import ContextOverflow, ModelError, UsageError
-from thinkact.events import Call, Message
+from thinkact.events import Call, Message, Observation
 from thinkact.model import Request
 from thinkact.models.local import LocalModel, gguf_path
 from thinkact.protocols import protocol_named
 from thinkact.tooling import Tool
+from thinkact.tools.calculator import calculate
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = {"window": 2048, "threads": 1}
@@ -248,3 +249,38 @@ async def test_wrong_sources_and_settings_are_named(tmp_path):
         await ask(LocalModel(str(tmp_path / "broken.gguf")), "Hi")
     with pytest.raises(UsageError, match="text or json"):
         await ask(LocalModel(), "Hi", protocol="native", tools=(paint,))
+
+
+def search_documents(query: str) -> str:
+    """Search the documents."""
+    return "Doors are painted in May."
+
+
+async def test_documents_are_searched_first_and_not_for_ever(model):
+    tools = (Tool(search_documents),)
+    first = await ask(model, "When are doors painted?", tools=tools)
+    assert "\nAction: search_documents: " in first.text
+    call = Call("search_documents", {"query": "doors"})
+    seen = Observation("", call.tool, "Nothing.")
+    step = Message("assistant", "", "I search.", (call,)), Message("user", observations=(seen,))
+    last = await ask(model, "When are doors painted?", *step * 3, tools=tools, step=3)
+    assert last.text.startswith("Thought: The result")
+    assert "Action:" not in last.text
+
+
+async def test_a_first_step_quotes_the_closest_tool(model):
+    odd = Tool(print, name="odd", description='Says "Answer: é\\".\nMore.', schema=ODD)
+    reply = await ask(model, "What is the rent in Graz?", tools=(odd,))
+    assert (
+        reply.text.split("\n")[1]
+        == 'The closest tool is odd. All it can do is "Says "Answer, é\\"".'
+    )
+
+
+async def test_a_word_problem_streams_as_one_reply(model):
+    pieces = []
+    problem = "A shop has 12 boxes of 30 pens and sells 45 of the pens. How many pens are left?"
+    reply = await model.generate(request(problem, tools=(calculate,)), pieces.append)
+    assert "".join(piece.text for piece in pieces) == reply.text
+    assert reply.text.startswith("Thought: Let's break down")
+    assert "\nAnswer: " in reply.text or "\nAction: calculate: " in reply.text

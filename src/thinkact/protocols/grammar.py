@@ -13,7 +13,7 @@ import msgspec
 from ..events import Json
 from ..model import Request
 from ..tooling import AnyTool
-from .prompts import CLOSEST, FIT, RESULT, UNFIT, WANTED, WORKING
+from .prompts import FIT, RESULT, UNFIT, WANTED, WORKING, closest_tool
 
 Manner: TypeAlias = Literal["free", "acting", "working", "weighing", "deciding", "reading"]
 """How a reply in the text protocol must go.
@@ -65,7 +65,7 @@ def _text_rules(tools: tuple[AnyTool, ...], typed: bool, manner: Manner) -> list
     if not tools:
         first = f'"Thought: {RESULT}" LINE' if manner == "reading" else "FIRST"
         return [f"start: {first} answer", *rules]
-    names = " | ".join(f'"{tool.name}"' for tool in tools)
+    closest = " | ".join(_quoted(f"{closest_tool(t.name, t.description)}\n") for t in tools)
     # Where a choice is withheld, the thought is one line: given more, the model fills them all.
     starts = {
         "free": "FIRST more (answer | actions)",
@@ -73,7 +73,7 @@ def _text_rules(tools: tuple[AnyTool, ...], typed: bool, manner: Manner) -> list
         "reading": f'"Thought: {RESULT}" LINE more (answer | actions)',
         "acting": "FIRST actions",
         "working": f"{_quoted(f'Thought: {WORKING}')} LINE more (answer | actions)",
-        "weighing": f'"Thought: {WANTED}" LINE "{CLOSEST} " ({names}) ", which" LINE '
+        "weighing": f'"Thought: {WANTED}" LINE ({closest}) '
         rf'("{FIT}" LINE actions | "{UNFIT}" LINE answer)',
     }
     return [

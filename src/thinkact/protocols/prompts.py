@@ -36,7 +36,6 @@ You then get an Observation. When you know the answer, or no tool fits, just giv
 }
 # Phrases of the examples that a grammar can make a model repeat.
 WANTED = "The user asks for"
-CLOSEST = "The closest tool is"
 FIT = "That is what the user needs"
 UNFIT = "That is not what the user needs"
 RESULT = "The result"
@@ -76,6 +75,13 @@ def user_turn(message: Message, question: str = "") -> str:
     if message.observations and 0 < len(question) <= _REPEATED_LENGTH:
         parts.append(f"Question: {question}")
     return "\n\n".join(parts)
+
+
+def closest_tool(name: str, description: str) -> str:
+    """A line of thought that quotes a tool, which a model left to itself would bend to fit."""
+    sentence = " ".join(description.split()).partition(". ")[0][:200].rstrip(".")
+    unlabelled = sentence.replace(":", ",").replace("PAUSE", "pause")
+    return f'The closest tool is {name}. All it can do is "{unlabelled or name}".'
 
 
 @cache
@@ -122,7 +128,7 @@ def _searching(tool: str) -> list[Message]:
         ),
         Message(
             "assistant",
-            "The Brae Mill is older: it dates from 1874, and Tessel Hall from 1931.",
+            "Tessel Hall opened in 1931 and the Brae Mill in 1874, so the mill came first.",
             f"{RESULT} says that the Brae Mill is from 1874. That is earlier than 1931.",
         ),
         *hops(
@@ -181,9 +187,10 @@ def _calculating() -> list[Message]:
 
 
 def _choosing() -> list[Message]:
-    listed = "Suppose your only tool is rent(city: string, rooms: integer): Get the usual rent."
+    does = "Get the usual rent of a flat"
+    listed = f"Suppose your only tool is rent(city, rooms): {does}."
     question = "What is the rent for 2 rooms in Lyon and in Graz?"
-    closest = f"{CLOSEST} rent, which gives the usual rent in a city."
+    closest = closest_tool("rent", does)
     return [
         Message("user", f"{listed}\nWhat does it cost to buy a flat in Lyon?"),
         Message(
