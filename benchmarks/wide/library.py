@@ -91,17 +91,30 @@ async def writes_at_once(runs):
     return await at_once(runs, tools=[Tool(add, effect="write")], policy=policy, journal="runs.db")
 
 
-async def long_result(megabytes):
+def log_reader(megabytes):
     line = "2027-01-02T12:00:00 INFO build_step-7: Copied user@example.org's files to /srv/app\n"
     text = line * (megabytes * 1_000_000 // len(line))
 
     async def log() -> str:
         return text
 
-    agent = Agent(ScriptedModel(call("log"), "Read."), tools=[log], journal="runs.db")
+    return Agent(ScriptedModel(call("log"), "It took 42 s."), tools=[log], journal="runs.db")
+
+
+async def long_result(megabytes):
+    agent = log_reader(megabytes)
 
     async def work():
-        assert (await agent.run("Read the log.")).answer == "Read."
+        assert (await agent.run("Read the log.")).status == "answered"
+
+    return megabytes, work
+
+
+async def evidence(megabytes):
+    result = await log_reader(megabytes).run("Read the log.")
+
+    async def work():
+        assert [claim.supported for claim in result.evidence] == [False]
 
     return megabytes, work
 
@@ -144,8 +157,10 @@ CASES = {
     "A turn of a conversation; turns": (200, conversation),
     "A turn of a conversation, SQLite; turns": (200, partial(conversation, journal="runs.db")),
     "A run of 5 calls; runs at once": (500, at_once),
+    "A run of 5 calls, TLS; runs at once": (500, partial(at_once, tls=True)),
     "A run of 5 synced writes, SQLite; runs at once": (500, writes_at_once),
     "A MB of a tool's result, SQLite; MB": (2, long_result),
+    "A MB searched in vain for evidence; MB": (2, evidence),
     "A wave that adds to a list; waves": (300, growing_graph),
 }
 
