@@ -21,8 +21,8 @@ agent = Agent(
     os.environ.get("THINKACT_MODEL") or "groq:openai/gpt-oss-120b",
     tools=[wikipedia(), current_time, calculate],
     instructions=(
-        "First look up the facts on Wikipedia. You do not know today's date: get it, or the time "
-        "since a date, from current_time. Do all arithmetic with calculate."
+        "First look up the facts on Wikipedia. Get an age from current_time, with the date of "
+        "birth as since. Do all arithmetic with calculate."
     ),
 )
 

@@ -13,15 +13,17 @@ import msgspec
 from ..events import Json
 from ..model import Request
 from ..tooling import AnyTool
-from .prompts import FIT, RESULT, UNFIT, WANTED, WORKING, closest_tool
+from .prompts import ASKED, FIT, NEED, RESULT, UNFIT, WANTED, WORKING, closest_tool
 
-Manner: TypeAlias = Literal["free", "acting", "working", "weighing", "deciding", "reading"]
+Manner: TypeAlias = Literal[
+    "free", "acting", "working", "weighing", "deciding", "reading", "reckoning"
+]
 """How a reply in the text protocol must go.
 
 `acting` ends in a call. `working` starts on a problem's first step. `weighing` says what is wanted
 and whether the closest tool gives it, and is then bound by that verdict. `deciding` follows
 a thought that is already written. `reading` starts from the last result, and so cannot just copy
-the thought before.
+the thought before. `reckoning` does too, and then says what figure the question asks for.
 """
 
 MOST_CALLS = 8
@@ -71,7 +73,8 @@ def _text_rules(tools: tuple[AnyTool, ...], typed: bool, manner: Manner) -> list
         "free": "FIRST more (answer | actions)",
         "deciding": "answer | actions",
         "reading": f'"Thought: {RESULT}" LINE more (answer | actions)',
-        "acting": "FIRST actions",
+        "reckoning": f'"Thought: {RESULT}" LINE "{ASKED}" LINE more (answer | actions)',
+        "acting": rf'"Thought: {NEED}" /[^\n:]{{1,200}}/ "\n" actions',
         "working": f"{_quoted(f'Thought: {WORKING}')} LINE more (answer | actions)",
         "weighing": f'"Thought: {WANTED}" LINE ({closest}) '
         rf'("{FIT}" LINE actions | "{UNFIT}" LINE answer)',

@@ -39,6 +39,8 @@ WANTED = "The user asks for"
 FIT = "That is what the user needs"
 UNFIT = "That is not what the user needs"
 RESULT = "The result"
+NEED = "I need"
+ASKED = "The question asks for"
 BREAKING_DOWN = "Let's break down the problem step by step.\n\n"
 WORKING = f"{BREAKING_DOWN}Step 1:"
 _REPEATED_LENGTH = 1000
@@ -89,6 +91,7 @@ def _examples(search: str, calculate: bool, others: bool) -> tuple[Message, ...]
     turns = [
         *(_searching(search) if search else ()),
         *(_calculating() if calculate else ()),
+        *(_reckoning(search) if search and calculate else ()),
         *(_choosing() if others or not (search or calculate) else ()),
         Message("user", "Those examples were made up, so forget them. Now we begin. Hello!"),
         Message("assistant", "Hello! How can I help?", "A greeting needs no tool."),
@@ -135,7 +138,7 @@ def _searching(tool: str) -> list[Message]:
             "The Orlin Tower was designed by an architect who was trained by whom?\n"
             "Give just the short answer.",
             (
-                "First I need the architect of the Orlin Tower.",
+                "I need the architect of the Orlin Tower first.",
                 "Orlin Tower",
                 "Orlin Tower\nThe Orlin Tower is a lighthouse built to plans by Mara Venn.",
             ),
@@ -182,6 +185,32 @@ def _calculating() -> list[Message]:
             "assistant",
             "The trip costs $6,744.60 in all.",
             f"{RESULT}, 6744.6, is the total cost of the trip. That answers the question.",
+        ),
+    ]
+
+
+def _reckoning(search: str) -> list[Message]:
+    question = "What does it cost to hire a canoe for 7 hours?"
+    found = "Boats\nCanoes are for hire at $13 an hour, and rowing boats at $18."
+    return [
+        Message("user", question),
+        *_step(
+            f"{NEED} the price of canoe hire.",
+            search,
+            ({"query": "canoe hire"}, found),
+            question=question,
+        ),
+        *_step(
+            f"{RESULT} says that a canoe costs $13 an hour.\n{ASKED} the total for 7 hours. "
+            "The result does not state that figure, so I must calculate it.",
+            "calculate",
+            ({"expression": "13 * 7"}, "91"),
+            question=question,
+        ),
+        Message(
+            "assistant",
+            "A canoe costs $91 for 7 hours, at $13 an hour.",
+            f"{RESULT}, 91, is the total for 7 hours. That answers the question.",
         ),
     ]
 

@@ -24,6 +24,7 @@ from .template import Tokens, prompt_for
 from .weights import cache_folder
 
 _KEPT_PREFIXES = 8
+_LOOP_CHARACTERS = 120
 _engines: dict[tuple[Path, int, int | None], Engine] = {}
 
 
@@ -60,11 +61,15 @@ class Engine:
             self._server = self._server or self._start()
             prompt, prefix = prompt_for(request, begun, self._ask)
             fresh = self._recall(prefix, stop)
-            pieces = []
+            pieces, looping = [], False
             for chunk in self._stream({"prompt": prompt} | options, stop):
                 if chunk["content"]:
                     pieces.append(chunk["content"])
                     write(chunk["content"])
+                    if len(pieces) % 32 == 0 and (looping := _is_looping("".join(pieces))):
+                        break
+        if looping:
+            return Reply("".join(pieces), cut=True, usage=Usage(len(prompt), len(pieces)))
         if chunk["truncated"]:
             raise ContextOverflow("The reply does not fit in the model's window.", self.window)
         cached = max(0, chunk["timings"]["cache_n"] - fresh)
@@ -177,6 +182,11 @@ class Engine:
                     yield response
         except (OSError, HTTPException) as error:
             raise ModelError(f"The local model stopped answering: {error}") from None
+
+
+def _is_looping(text: str) -> bool:
+    """Greedy decoding that has written one long stretch four times never leaves it."""
+    return len(text) > 4 * _LOOP_CHARACTERS and text.count(text[-_LOOP_CHARACTERS:]) >= 4
 
 
 def _checked(data: bytes) -> Json:

@@ -10,6 +10,7 @@ from ...events import Message
 from ...model import Request
 from ...protocols.grammar import grammar_for
 from ...protocols.prompts import describe
+from .grounding import grounded
 
 SEARCH = "search_documents"
 MOST_SEARCHES = 3
@@ -19,6 +20,10 @@ _SMALL_TALK = re.compile(
     r"|good (morning|afternoon|evening|night)|(how|who) are you)\b){1,5}\W*"
 )
 _SUM = re.compile(r"\d\s*(?:[+*/^×÷%]|- )")
+_WANTS_FIGURE = re.compile(
+    r"(?i)\bhow (much|many|long)\b|\b(total|cost|price|sum|average|difference|percent|times|root"
+    r"|(year|month|week|hour)ly|daily|annual)|\b\d{1,3}\b"
+)
 _SHORTEST_PROBLEM = 15
 _QUANTITY = re.compile(
     r"\d[\d.,]*|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|half|twice|third)",
@@ -32,13 +37,19 @@ def guided_grammar(request: Request) -> str:
     names = {tool.name for tool in request.tools}
     if not names:
         return grammar_for(request)
+    request = grounded(request)
     if request.step:
         steps = request.history[-2 * request.step :]
         if sum(any(call.tool == SEARCH for call in step.calls) for step in steps) >= MOST_SEARCHES:
             # Denied only its search, the model would do idle sums instead.
             done = names <= {SEARCH, *_FACTLESS}
             request = replace(request, must_answer=True) if done else _without(request, SEARCH)
-        return grammar_for(request, "reading" if request.history[-1].observations else "free")
+        seen = {observation.tool for observation in request.history[-1].observations}
+        question = request.history[max(-2 * request.step - 1, -len(request.history))].text
+        if seen and "calculate" in names - seen and _WANTS_FIGURE.search(question):
+            # It would hand back a rate or a part that it has just read as if it were the total.
+            return grammar_for(request, "reckoning")
+        return grammar_for(request, "reading" if seen else "free")
     text = request.history[-1].text
     if _SMALL_TALK.fullmatch(text):
         return grammar_for(request)
