@@ -22,7 +22,8 @@ def run(script, folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
-def test_the_python_blocks_of_a_page_run_from_top_to_bottom(page, tmp_path):
+def test_the_python_blocks_of_a_page_run_from_top_to_bottom(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("THINKACT_MODEL", "rules")  # for code that names no model
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "page.py").write_text(code_of(page))
     run("page.py", tmp_path)

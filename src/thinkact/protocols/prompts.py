@@ -135,24 +135,24 @@ def _searching(tool: str) -> list[Message]:
             f"{RESULT} says that the Brae Mill is from 1874. That is earlier than 1931.",
         ),
         *hops(
-            "The Orlin Tower was designed by an architect who was trained by whom?\n"
+            "The Orlin Tower was built by a firm that was bought by whom?\n"
             "Give just the short answer.",
             (
-                "I need the architect of the Orlin Tower first.",
+                "I need the builder of the Orlin Tower first.",
                 "Orlin Tower",
-                "Orlin Tower\nThe Orlin Tower is a lighthouse built to plans by Mara Venn.",
+                "Orlin Tower\nThe Orlin Tower is a lighthouse built in 1902 by Venn Works.",
             ),
             (
-                f"{RESULT} says that the architect is Mara Venn. It does not say who trained "
-                "her, so I must search for that.",
-                "Mara Venn trained by",
-                "Mara Venn\nMara Venn was an architect. She trained under Ivo J. Rask in Dunmere.",
+                f"{RESULT} says that the builder is Venn Works. It does not say who bought "
+                "it, so I must search for that.",
+                "Venn Works bought by",
+                "Venn Works\nVenn Works was a builder. It was sold to North Rask Steel in Dunmere.",
             ),
         ),
         Message(
             "assistant",
-            "Ivo J. Rask",
-            f'{RESULT} says "She trained under Ivo J. Rask". That answers the question.',
+            "North Rask Steel",
+            f'{RESULT} says "It was sold to North Rask Steel". That answers the question.',
         ),
     ]
 
