@@ -49,7 +49,7 @@ class Case(NamedTuple):
 class Row(NamedTuple):
     label: str
     ours: float
-    floor: float | None
+    floor: float
     peer: str
     theirs: float
     target: float
@@ -120,7 +120,7 @@ def run_once(case, peer, venvs, url):
 
 def run_case(case, venvs, url, repeat):
     """All peers run once. Those within 30% of the best, which is noise, run the other rounds."""
-    ours = [OURS] if case.suite == "http" else [OURS, FLOOR]
+    ours = [OURS, FLOOR]
     samples = {name: [] for name in (*ours, *case.peers)}
 
     def median(name, key):
@@ -142,8 +142,7 @@ def run_case(case, venvs, url, repeat):
             if all(median(name, key) > 1.3 * median(best(key), key) for key in keys):
                 del samples[name]
     for label, key, target in case.measures:
-        floor = median(FLOOR, key) if FLOOR in samples else None
-        peer = best(key)
+        floor, peer = median(FLOOR, key), best(key)
         yield Row(label, median(OURS, key), floor, peer.split("+")[0], median(peer, key), target)
 
 
@@ -168,11 +167,10 @@ def main():
         for case in (case for case in cases() if case.suite in (args.suite or suites)):
             for row in run_case(case, venvs, url, args.repeat):
                 rows.append(row)
-                floor = "" if row.floor is None else f"{row.floor:.3g}"
                 missed = "" if row.ratio >= row.target else ", missed"
                 print(
-                    f"| {row.label} | {row.ours:.3g} | {floor} | {row.theirs:.3g} ({row.peer}) "
-                    f"| {row.ratio:.1f}x | {row.target}x{missed} |",
+                    f"| {row.label} | {row.ours:.3g} | {row.floor:.3g} "
+                    f"| {row.theirs:.3g} ({row.peer}) | {row.ratio:.1f}x | {row.target}x{missed} |",
                     flush=True,
                 )
     finally:

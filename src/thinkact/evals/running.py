@@ -173,7 +173,9 @@ class _BriefPrompt(Prompt):
 def _asking_briefly(agent: Agent[Any]) -> Agent[Any]:
     twin, prompt = copy(agent), agent.prompt
     twin.journal = agent.journal
-    instructions = f"{prompt.instructions}\n\n{SHORT_ANSWER}".lstrip()
+    # Under the text protocol, examples that answer in sentences would follow it and undo it.
+    wish = "" if prompt.protocol.name == "text" else SHORT_ANSWER
+    instructions = f"{prompt.instructions}\n\n{wish}".strip()
     twin.prompt = _BriefPrompt(prompt.protocol, instructions, prompt.output)
     return twin
 

@@ -6,6 +6,7 @@ Every reply ends where the model would end its turn: made to write more, a small
 
 from __future__ import annotations
 
+import re
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -31,6 +32,8 @@ MOST_CALLS = 8
 LONGEST_THOUGHT = 60
 """In lines: room to work through a problem, but not to go round in circles."""
 
+_WANTS_SHORT = re.compile(r"(?i)\b(only|just) the (short answer|name|number)\b|\bin one word\b")
+_YES_OR_NO = re.compile(r"(?i)(is|are|was|were|do|does|did|has|have|can)\b(?![^?]* or )[^?]*\?")
 # Spaced as models write JSON. With free whitespace they can pad a value without end.
 _STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 # LLGuidance drops the whole grammar over a keyword that it cannot enforce, so it gets only these.
@@ -46,7 +49,7 @@ def grammar_for(request: Request, manner: Manner = "free") -> str:
     if not request.tools:
         rules = ["start: output"] if request.output else []
     elif request.protocol == "text":
-        rules = _text_rules(tools, bool(request.output), manner)
+        rules = _text_rules(tools, _answer_rule(request), manner)
     else:
         rules = _json_rules(tools, bool(request.output))
     if request.output:
@@ -54,14 +57,28 @@ def grammar_for(request: Request, manner: Manner = "free") -> str:
     return "\n".join(["%llguidance {}", *rules]) if rules else ""
 
 
-def _text_rules(tools: tuple[AnyTool, ...], typed: bool, manner: Manner) -> list[str]:
+def _answer_rule(request: Request) -> str:
+    """A wish for a short answer goes in its label too: by then a small model has forgotten it."""
+    if request.output:
+        return '"Answer: " output'
+    # The question ends the last message, as it is repeated after each observation.
+    asked = request.messages[-1].text.rpartition("\nQuestion: ")[2] if request.messages else ""
+    if not _WANTS_SHORT.search(asked):
+        return '"Answer: " TEXT'
+    form = "yes-or-no" if _YES_OR_NO.match(asked) else "in-one-to-three-words"
+    return f'"Answer ({form}): " TEXT'
+
+
+def _text_rules(tools: tuple[AnyTool, ...], answer: str, manner: Manner) -> list[str]:
     # Lines are counted and characters are not: a count inside a negation exhausts the lexer.
+    # A label that the model does not expect must be the only way on from its first word.
+    word = "Answer:" if answer.startswith('"Answer:') else "Answer"
     rules = [
-        r"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Answer|Observation):|PAUSE)[^\n]*/",
+        rf"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Observation):|{word}|PAUSE)[^\n]*/",
         r'LINE: PROSE "\n"',
         r'FIRST: "Thought: " (/\S[^\n]*/ & PROSE) "\n"',
         f"more: LINE{{0,{LONGEST_THOUGHT}}}",
-        f'answer: "Answer: " {"output" if typed else "TEXT"}',
+        f"answer: {answer}",
         r'TEXT: /\S[^\n]*/ ("\n" PROSE)*',
     ]
     if not tools:
