@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -191,6 +192,23 @@ async def test_forgotten_bytes_leave_the_files(tmp_path):
     assert len(await audit.forget(journal, user="gone")) == 50
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("journal.db*"))
     assert b"kept-words" in stored and b"gone-words" not in stored
+
+
+async def test_forgetting_waits_for_another_checkpoint(tmp_path):
+    pytest.importorskip("fcntl", reason="needs POSIX locks")
+    journal = Journal(tmp_path / "journal.db")
+    await agent_on(journal, "gone-words").run("Go.", user="gone")
+    # Byte 121 of the shared index is SQLite's checkpoint lock: sqlite.org/walformat.html
+    hold = (
+        "import fcntl, sys, time; index = open(sys.argv[1], 'r+b'); "
+        "fcntl.lockf(index, fcntl.LOCK_EX, 1, 121); print(flush=True); time.sleep(0.5)"
+    )
+    command = [sys.executable, "-c", hold, tmp_path / "journal.db-shm"]
+    holder = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    await holder.stdout.readline()
+    assert len(await audit.forget(journal, user="gone")) == 1
+    assert await holder.wait() == 0
+    assert not any(b"gone-words" in file.read_bytes() for file in tmp_path.glob("journal.db*"))
 
 
 @pytest.mark.parametrize("marked", [0, 1])

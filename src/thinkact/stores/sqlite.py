@@ -142,8 +142,12 @@ class SqliteStore(sql.Lookups):
             # Even under `secure_delete`, pages keep stale copies of rows that were once moved.
             with closing(sqlite3.connect(self.path, LOCKED_SECONDS, isolation_level=None)) as db:
                 db.execute("VACUUM")
-                if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                    raise sqlite3.OperationalError("another program is reading it")
+                deadline = time.monotonic() + LOCKED_SECONDS
+                # SQLite waits for readers and writers, but not for another checkpoint.
+                while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    if time.monotonic() > deadline:
+                        raise sqlite3.OperationalError("another program is reading it")
+                    time.sleep(0.01)
 
         await self._use(erase)
         try:
