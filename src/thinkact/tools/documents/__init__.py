@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from .ranking import rank
 
 _NAMED_PROBLEMS = 3
 _QUESTION_LENGTH = 500
-# A later search is for one thing. What scores under this share of the best match only misleads.
-_LATER_SHARE = 0.6
+# A later search is for one thing. What scores under this only misleads.
+_LATER_SCORE = 0.8
 
 
 def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
@@ -37,11 +38,9 @@ def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
         if queries.count(query) >= 2:
             return "That query's best passages were shown earlier. Answer, or try other words."
         queries.append(query)
-        ranked = rank(searcher, query, passages + len(seen), _LATER_SHARE if seen else 0)
-        if context and context.question and not seen:
-            # A model's first query often leaves out the question's most telling words.
-            wider = rank(searcher, f"{query} {context.question[:_QUESTION_LENGTH]}", passages)
-            ranked = [*dict.fromkeys([*ranked[:1], *wider])]
+        question = context.question[:_QUESTION_LENGTH] if context and not seen else ""
+        scored = islice(rank(searcher, query, question), passages + len(seen))
+        ranked = [passage for passage, score in scored if not seen or score >= _LATER_SCORE]
         # The best match is always given: a small model answers from whatever it read last.
         parts = [f"{p.heading} (shown earlier)\n{p.text}" for p in ranked[:1] if p in seen]
         fresh = [passage for passage in ranked if passage not in seen][: passages - len(parts) or 1]

@@ -27,7 +27,7 @@ from .ranking import SCHEMA, entry
 from .reading import READERS, read_passages
 
 # Raise this when passages or terms are made differently, so that old indexes are left alone.
-_FORMAT = 1
+_FORMAT = 2
 # People expect these to be searched, so they are reported rather than passed over like images.
 _UNSUPPORTED = (".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".ods", ".pptx", ".epub")
 _KINDS = "Markdown, text, HTML, PDF, CSV or JSON Lines"

@@ -6,7 +6,10 @@ Queries are built from terms and never parsed, so no character in one has a spec
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
+from math import log
 
 import msgspec
 from tantivy import Document, Occur, Query, SchemaBuilder, Searcher
@@ -18,6 +21,7 @@ SCHEMA = (
     SchemaBuilder()
     .add_text_field("words", tokenizer_name="stems")
     .add_text_field("title", tokenizer_name="stems", index_option="freq")
+    .add_text_field("name", tokenizer_name="raw", index_option="basic")
     .add_bytes_field("passage", stored=True)
     .add_text_field("version", stored=True, tokenizer_name="raw", index_option="basic")
     .add_boolean_field("record", indexed=True)
@@ -29,45 +33,87 @@ _MAX_TERMS = 64
 _CANDIDATES = 30
 _TITLE_WEIGHT = 0.3
 _PAIR_WEIGHT = 0.1
-_NAMED_BONUS = 0.3
-_CITED_BONUS = 0.5
+_LONGEST_NAME = 8
+# Each is added to a BM25 score, on a scale where the best one is 1.
+_BEST_FOR_QUERY = 0.6
+_NAMED_BY_ASKER = 0.6
+_NAMED_BY_FIRST = 1.0
+_NAMED_BY_OTHER = 0.6
 
 
 def entry(passage: Passage, version: str) -> Document:
     # Without a title, the file's name is the best hint of what a passage is about.
     title = folded(passage.title or passage.source.rpartition(".")[0])
-    document = Document(version=version, title=title, words=[title, folded(passage.text)])
+    words = [title, folded(passage.text)]
+    document = Document(version=version, title=title, words=words, name=_name(passage.title))
     document.add_bytes("passage", msgspec.msgpack.encode(passage))
     return document
 
 
-def rank(searcher: Searcher, query: str, count: int, share: float = 0) -> list[Passage]:
-    """The best passages: by BM25, then favouring those whose title is mentioned.
+def rank(searcher: Searcher, query: str, question: str = "") -> Iterator[tuple[Passage, float]]:
+    """Passages with their scores, each the one that adds most to those before it.
 
-    Each has at least `share` of the best one's score.
+    That is one that matches the words still missing, or that an earlier one refers to by name.
+    A model's query often leaves out the most telling words of the `question`, so they count too.
     """
-    asked = terms(query)[:_MAX_TERMS]
-    hits = searcher.search(_query(asked), max(count, _CANDIDATES), count=False).hits
-    scores = {
+    asked = terms(f"{query} {question}")[:_MAX_TERMS]
+    matches = _search(searcher, _query(asked))
+    if not matches:
+        return
+    best, wording = max(matches.values()), _phrase(asked)
+    # What a passage is worth for its name, which is lost once a passage of that name is given.
+    named = {name: _NAMED_BY_ASKER for p in matches if (name := _name(p.title)) in wording}
+    own = [*_search(searcher, _query(terms(query)[:_MAX_TERMS]), 1)]
+    given: dict[Passage, str] = {}
+    missing = [term for term in asked if term not in STOP_WORDS]
+    adding: dict[Passage, float] = {}
+
+    def score(passage: Passage) -> float:
+        total = (matches[passage] + adding.get(passage, 0)) / best
+        name = _name(passage.title)
+        if name and name in named and not any(name in other for other in given.values()):
+            total += named[name] * _rarity(searcher, name)
+        return total + _BEST_FOR_QUERY * (passage in own)
+
+    while left := [passage for passage in matches if passage not in given]:
+        chosen = max(left, key=score)
+        yield chosen, score(chosen)
+        cited = _cited_by(searcher, chosen, asked)
+        for name in {_name(passage.title) for passage in cited}:
+            named[name] = named.get(name, 0) + (_NAMED_BY_OTHER if given else _NAMED_BY_FIRST)
+        matches |= cited
+        given[chosen] = _phrase(terms(chosen.title.rpartition(" > ")[2]))
+        held = set(terms(f"{chosen.title} {chosen.text}"))
+        missing = [term for term in missing if term not in held]
+        adding = _search(searcher, _query(missing), 3 * _CANDIDATES)
+
+
+def _search(searcher: Searcher, query: Query, count: int = _CANDIDATES) -> dict[Passage, float]:
+    return {
         msgspec.msgpack.decode(searcher.doc(address)["passage"][0], type=Passage): score
-        / hits[0][0]
-        for score, address in hits
+        for score, address in searcher.search(query, count, count=False).hits
     }
-    if not scores:
-        return []
-    names = {passage: _name(passage.title) for passage in scores}
-    wording = _phrase(asked)
-    for passage, name in names.items():
-        if name and name in wording:
-            scores[passage] += _NAMED_BONUS
-    # What the best passage refers to by name is likely to be needed next.
-    best = max(scores, key=scores.__getitem__)
-    cited = _phrase(terms(best.text))
-    for passage, name in names.items():
-        if name and name in cited and name not in names[best] and name not in wording:
-            scores[passage] = min(scores[passage] + _CITED_BONUS, scores[best] - 1e-6)
-    ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:count]
-    return [passage for passage in ranked if scores[passage] >= share * scores[best]]
+
+
+def _cited_by(searcher: Searcher, passage: Passage, asked: list[str]) -> dict[Passage, float]:
+    """The passages whose names are in this one's text, each with its score for `asked`."""
+    stems = terms(passage.text)
+    starts, lengths = range(len(stems)), range(1, _LONGEST_NAME + 1)
+    names = {_phrase(stems[start : start + length]) for start in starts for length in lengths}
+    is_named = Query.const_score_query(Query.term_set_query(SCHEMA, "name", [*names]), 0)
+    query = Query.boolean_query([(Occur.Must, is_named), (Occur.Should, _query(asked))])
+    # Written as in the heading, so that "meals" in passing is no reference to "Meals".
+    return {
+        other: score
+        for other, score in _search(searcher, query).items()
+        if other.title.rpartition(" > ")[2].partition(" ")[0].rstrip(",") in passage.text
+    }
+
+
+def _rarity(searcher: Searcher, name: str) -> float:
+    """From 0 for a name made of words that are everywhere, to 1 if a word is in one passage."""
+    holders = min(searcher.doc_freq("words", stem) for stem in name.split())
+    return 1 - log(max(holders, 1), searcher.num_docs + 1)
 
 
 def _query(asked: list[str]) -> Query:
@@ -86,9 +132,10 @@ def _query(asked: list[str]) -> Query:
     return Query.boolean_query([(Occur.Should, part) for part in parts])
 
 
+@lru_cache(1024)
 def _name(title: str) -> str:
-    """What a text would call the passage: its own heading, without a qualifier in brackets."""
-    stems = terms(re.sub(r"\([^()]*\)$", "", title.rpartition(" > ")[2]))
+    """What a text would call the passage: its own heading, without a qualifier after it."""
+    stems = terms(re.sub(r"\([^()]*\)$|, .*", "", title.rpartition(" > ")[2]))
     return "" if STOP_WORDS.issuperset(stems) else _phrase(stems)
 
 
