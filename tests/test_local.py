@@ -264,13 +264,15 @@ async def test_documents_are_searched_first_and_not_for_ever(model):
     seen = Observation("", call.tool, "Nothing.")
     step = Message("assistant", "", "I search.", (call,)), Message("user", observations=(seen,))
     last = await ask(model, "When are doors painted?", *step * 3, tools=tools, step=3)
-    assert last.text.startswith("Thought: The result")
+    assert last.text.startswith("Thought: The question asks for")
     assert "Action:" not in last.text
 
 
-async def test_a_first_step_quotes_the_closest_tool(model):
+async def test_a_first_step_quotes_the_closest_tool(model, weights):
+    patient = LocalModel(str(weights), max_tokens=160, **SMALL)
     odd = Tool(print, name="odd", description='Says "Answer: é\\".\nMore.', schema=ODD)
-    reply = await ask(model, "What is the rent in Graz?", tools=(odd,))
+    reply = await ask(patient, "What is the rent in Graz?", tools=(odd,))
+    await patient.close()
     assert (
         reply.text.split("\n")[1]
         == 'The closest tool is odd. All it can do is "Says "Answer, é\\"".'

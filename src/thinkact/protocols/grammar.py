@@ -6,7 +6,6 @@ Every reply ends where the model would end its turn: made to write more, a small
 
 from __future__ import annotations
 
-import re
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -14,17 +13,17 @@ import msgspec
 from ..events import Json
 from ..model import Request
 from ..tooling import AnyTool
-from .prompts import ASKED, FIT, NEED, RESULT, UNFIT, WANTED, WORKING, closest_tool
+from .prompts import ASKED, FIT, NEED, NEW_RESULT, RESULT, UNFIT, WANTED, WORKING, closest_tool
 
 Manner: TypeAlias = Literal[
-    "free", "acting", "working", "weighing", "deciding", "reading", "reckoning"
+    "free", "acting", "working", "weighing", "reading", "reckoning", "rereading"
 ]
-"""How a reply in the text protocol must go.
+"""How a thought in the text protocol must go.
 
-`acting` ends in a call. `working` starts on a problem's first step. `weighing` says what is wanted
-and whether the closest tool gives it, and is then bound by that verdict. `deciding` follows
-a thought that is already written. `reading` starts from the last result, and so cannot just copy
-the thought before. `reckoning` does too, and then says what figure the question asks for.
+`acting` says in one line what is needed. `working` starts on a problem's first step. `weighing`
+says what is wanted and whether the closest tool gives it. `reading` starts from the last result,
+and so cannot just copy the thought before. `reckoning` first says what the question asks for.
+`rereading` follows that, and opens differently so as not to copy it.
 """
 
 MOST_CALLS = 8
@@ -32,8 +31,9 @@ MOST_CALLS = 8
 LONGEST_THOUGHT = 60
 """In lines: room to work through a problem, but not to go round in circles."""
 
-_WANTS_SHORT = re.compile(r"(?i)\b(only|just) the (short answer|name|number)\b|\bin one word\b")
-_YES_OR_NO = re.compile(r"(?i)(is|are|was|were|do|does|did|has|have|can)\b(?![^?]* or )[^?]*\?")
+# Lines are counted and characters are not: a count inside a negation exhausts the lexer.
+_PROSE = r"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Observation|Answer):|PAUSE)[^\n]*/"
+_LINE = r'LINE: PROSE "\n"'
 # Spaced as models write JSON. With free whitespace they can pad a value without end.
 _STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 # LLGuidance drops the whole grammar over a keyword that it cannot enforce, so it gets only these.
@@ -43,65 +43,58 @@ _NESTED = {"items", "prefixItems", "anyOf", "additionalProperties"}
 _NAMED = {"properties", "$defs", "definitions"}
 
 
-def grammar_for(request: Request, manner: Manner = "free") -> str:
-    """The grammar for the next reply, or "" if any text will do."""
+def thought_grammar(request: Request, manner: Manner) -> str:
+    """The grammar for a thought in the text protocol, up to the label that follows it."""
+    closest = " | ".join(_quoted(f"{closest_tool(t.name, t.description)}\n") for t in request.tools)
+    # Where a choice is withheld, no further line is allowed: the model would fill them all.
+    more, few = ("", "") if request.must_answer else (f"FRESH{{0,{LONGEST_THOUGHT}}}", "FRESH{0,4}")
+    starts = {
+        "free": rf'"Thought: " (/\S/ LINE) {more}',
+        "reading": f'"Thought: {RESULT}" LINE {more}',
+        "reckoning": f'"Thought: {ASKED}" LINE "{RESULT}" LINE {few}',
+        "rereading": f'"Thought: {NEW_RESULT}" LINE {few}',
+        "acting": rf'"Thought: {NEED}" /[^\n:]{{1,200}}/ "\n"',
+        "working": f"{_quoted(f'Thought: {WORKING}')} LINE {more}",
+        "weighing": f'"Thought: {WANTED}" LINE ({closest}) ("{FIT}" | "{UNFIT}") LINE',
+    }
+    # A line that began like a label would be read as a call that no grammar had held.
+    fresh = r"FRESH: LINE & ~/(?is:\W*(Action|Answer|Observation|PAUS).*)/"
+    return _grammar([f'start: {starts[manner]} ("Action:" | "Answer:")', _PROSE, _LINE, fresh])
+
+
+def grammar_for(request: Request) -> str:
+    """The grammar for a reply's calls or answer, or "" if any text will do."""
     tools = () if request.must_answer else request.tools
     if not request.tools:
         rules = ["start: output"] if request.output else []
     elif request.protocol == "text":
-        rules = _text_rules(tools, _answer_rule(request), manner)
+        answer = f'"Answer: " {"output" if request.output else "TEXT"}'
+        rules = [f"start: {answer}{' | actions' * bool(tools)}", _PROSE, *_actions(tools)]
+        rules.append(r'TEXT: /\S[^\n]*/ ("\n" (PROSE & ~/\W*(Action(\W.*)?|PAUS.*)/))*')
     else:
         rules = _json_rules(tools, bool(request.output))
     if request.output:
         rules.append(f"output: {_json(request.output)}")
-    return "\n".join(["%llguidance {}", *rules]) if rules else ""
+    return _grammar(rules) if rules else ""
 
 
-def _answer_rule(request: Request) -> str:
-    """A wish for a short answer goes in its label too: by then a small model has forgotten it."""
-    if request.output:
-        return '"Answer: " output'
-    # The question ends the last message, as it is repeated after each observation.
-    asked = request.messages[-1].text.rpartition("\nQuestion: ")[2] if request.messages else ""
-    if not _WANTS_SHORT.search(asked):
-        return '"Answer: " TEXT'
-    form = "yes-or-no" if _YES_OR_NO.match(asked) else "in-one-to-three-words"
-    return f'"Answer ({form}): " TEXT'
+def call_grammar(request: Request, line: str = "") -> str:
+    """The grammar for only calls in the text protocol, after one more `line` of thought."""
+    before = line and _quoted(f"{line}\n")
+    return _grammar([f"start: {before} actions", *_actions(request.tools)])
 
 
-def _text_rules(tools: tuple[AnyTool, ...], answer: str, manner: Manner) -> list[str]:
-    # Lines are counted and characters are not: a count inside a negation exhausts the lexer.
-    # A label that the model does not expect must be the only way on from its first word.
-    word = "Answer:" if answer.startswith('"Answer:') else "Answer"
-    rules = [
-        rf"PROSE: /[^\n]*/ & ~/[^\n]*((Thought|Action|Observation):|{word}|PAUSE)[^\n]*/",
-        r'LINE: PROSE "\n"',
-        r'FIRST: "Thought: " (/\S[^\n]*/ & PROSE) "\n"',
-        f"more: LINE{{0,{LONGEST_THOUGHT}}}",
-        f"answer: {answer}",
-        r'TEXT: /\S[^\n]*/ ("\n" PROSE)*',
-    ]
+def _grammar(rules: list[str]) -> str:
+    return "\n".join(["%llguidance {}", *rules])
+
+
+def _actions(tools: tuple[AnyTool, ...]) -> list[str]:
     if not tools:
-        first = f'"Thought: {RESULT}" LINE' if manner == "reading" else "FIRST"
-        return [f"start: {first} answer", *rules]
-    closest = " | ".join(_quoted(f"{closest_tool(t.name, t.description)}\n") for t in tools)
-    # Where a choice is withheld, the thought is one line: given more, the model fills them all.
-    starts = {
-        "free": "FIRST more (answer | actions)",
-        "deciding": "answer | actions",
-        "reading": f'"Thought: {RESULT}" LINE more (answer | actions)',
-        "reckoning": f'"Thought: {RESULT}" LINE "{ASKED}" LINE more (answer | actions)',
-        "acting": rf'"Thought: {NEED}" /[^\n:]{{1,200}}/ "\n" actions',
-        "working": f"{_quoted(f'Thought: {WORKING}')} LINE more (answer | actions)",
-        "weighing": f'"Thought: {WANTED}" LINE ({closest}) '
-        rf'("{FIT}" LINE actions | "{UNFIT}" LINE answer)',
-    }
+        return []
     return [
-        f"start: {starts[manner]}",
         f'actions: action{{1,{MOST_CALLS}}} "PAUSE"',
         rf'action: "Action: " ({" | ".join(map(_action, range(len(tools)), tools))}) "\n"',
         r"PLAIN: /[^\s{][^\n]{0,500}/",
-        *rules,
         *_arguments(tools),
     ]
 

@@ -7,7 +7,7 @@ Measure before changing a word: see docs/local-model.md.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -39,13 +39,16 @@ WANTED = "The user asks for"
 FIT = "That is what the user needs"
 UNFIT = "That is not what the user needs"
 RESULT = "The result"
+NEW_RESULT = "The new result"
 NEED = "I need"
 ASKED = "The question asks for"
 BREAKING_DOWN = "Let's break down the problem step by step.\n\n"
 WORKING = f"{BREAKING_DOWN}Step 1:"
+SEARCHES = ("search_documents", "wikipedia")
+_BRIEFLY = "Give only the short answer, not a sentence."
+_DONE = "That answers the question."
 _REPEATED_LENGTH = 1000
-_SEARCHES = ("search_documents", "wikipedia")
-_WORKED = {*_SEARCHES, "calculate", "current_time"}
+_WORKED = {*SEARCHES, "calculate", "current_time"}
 _SPELLED_OUT = {"type", "description", "default", "title", "enum", "anyOf", "items"}
 
 
@@ -61,7 +64,7 @@ def example(protocol: ProtocolName, tools: Sequence[AnyTool]) -> Sequence[Messag
     if not tools or protocol != "text":
         return ()
     names = {tool.name for tool in tools}
-    search = next((name for name in _SEARCHES if name in names), "")
+    search = next((name for name in SEARCHES if name in names), "")
     return _examples(search, "calculate" in names, not names <= _WORKED)
 
 
@@ -90,7 +93,8 @@ def closest_tool(name: str, description: str) -> str:
 def _examples(search: str, calculate: bool, others: bool) -> tuple[Message, ...]:
     turns = [
         *(_searching(search) if search else ()),
-        *(_calculating() if calculate else ()),
+        # With documents, a calculation only ever follows a search.
+        *(_calculating() if calculate and search != "search_documents" else ()),
         *(_reckoning(search) if search and calculate else ()),
         *(_choosing() if others or not (search or calculate) else ()),
         Message("user", "Those examples were made up, so forget them. Now we begin. Hello!"),
@@ -107,52 +111,78 @@ def _step(thought: str, tool: str, *calls: tuple[Json, str], question: str) -> l
     ]
 
 
-def _searching(tool: str) -> list[Message]:
-    def hops(question: str, *steps: tuple[str, str, str]) -> list[Message]:
-        turns = [Message("user", question)]
-        for thought, query, found in steps:
-            turns += _step(thought, tool, ({"query": query}, found), question=question)
-        return turns
+def _looked_up(
+    tool: str, question: str, *steps: tuple[str, str, str], thought: str, answer: str
+) -> list[Message]:
+    """Each step is a thought, a query and what was found."""
+    turns = [Message("user", question)]
+    for why, query, found in steps:
+        turns += _step(why, tool, ({"query": query}, found), question=question)
+    return [*turns, Message("assistant", answer, thought)]
 
+
+def _searching(tool: str) -> list[Message]:
+    asked = partial(_looked_up, tool)
     return [
-        *hops(
-            "Which is older, Tessel Hall or the Brae Mill?",
+        *asked(
+            f"Which is older, Tessel Hall or Brae Mill?\n{_BRIEFLY}",
             (
-                "I need the year of each. First, Tessel Hall.",
-                "Tessel Hall",
-                "Tessel Hall\nIt was opened in 1931.",
+                f"{NEED} the year of each.",
+                "Tessel Hall, Brae Mill",
+                "Tessel Hall\nIt was opened in 1931.\n\nBrae Mill\nA museum in a sawmill of 1874.",
             ),
-            (
-                f"{RESULT} says that Tessel Hall was opened in 1931. It does not give the year "
-                "of the Brae Mill, so I must search for that.",
-                "Brae Mill built",
-                "Brae Mill\nThe Brae Mill is a museum in a sawmill of 1874.",
-            ),
+            thought=f"{ASKED} one of the two: the older one.\n"
+            f"{RESULT} says that Tessel Hall opened in 1931, and that Brae Mill is from 1874.\n"
+            "1931 is later than 1874, so Tessel Hall is younger and Brae Mill is older.",
+            answer="Brae Mill",
         ),
-        Message(
-            "assistant",
-            "Tessel Hall opened in 1931 and the Brae Mill in 1874, so the mill came first.",
-            f"{RESULT} says that the Brae Mill is from 1874. That is earlier than 1931.",
-        ),
-        *hops(
-            "The Orlin Tower was built by a firm that was bought by whom?\n"
-            "Give just the short answer.",
+        *asked(
+            "The firm that built the Orlin Tower is based in what town?",
             (
-                "I need the builder of the Orlin Tower first.",
-                "Orlin Tower",
-                "Orlin Tower\nThe Orlin Tower is a lighthouse built in 1902 by Venn Works.",
+                f"{NEED} the builder of the Orlin Tower first.",
+                "Orlin Tower builder",
+                "Orlin Tower\nThe Orlin Tower is a lighthouse near Sele, built by Venn Works.",
             ),
             (
-                f"{RESULT} says that the builder is Venn Works. It does not say who bought "
-                "it, so I must search for that.",
-                "Venn Works bought by",
-                "Venn Works\nVenn Works was a builder. It was sold to North Rask Steel in Dunmere.",
+                f"{ASKED} a town: the one where the builder is based.\n"
+                f"{RESULT} says that the builder of the Orlin Tower is Venn Works.\n"
+                "About the town of Venn Works, it says nothing. So I must search for that.",
+                "Venn Works based in",
+                "Venn Works\nVenn Works is a builder with its head office in Dunmere.",
             ),
+            thought=f'{NEW_RESULT} says of Venn Works "its head office in Dunmere". {_DONE}',
+            answer="The Orlin Tower was built by Venn Works, which is based in Dunmere.",
         ),
-        Message(
-            "assistant",
-            "North Rask Steel",
-            f'{RESULT} says "It was sold to North Rask Steel". That answers the question.',
+        *asked(
+            f"Are Kell and Morva both islands?\n{_BRIEFLY}",
+            (
+                f"{NEED} to know what each is.",
+                "Kell, Morva",
+                "Kell\nKell is an island.\n\nMorva\nMorva is a port that faces Kell.",
+            ),
+            thought=f"{ASKED} yes or no: whether both are islands.\n"
+            f"{RESULT} says that Kell is an island, and that Morva is a port.\n"
+            "So only one of them is an island.",
+            answer="No",
+        ),
+        *asked(
+            f"When did the author of Salt Year win a prize?\n{_BRIEFLY}",
+            (
+                f"{NEED} the author of Salt Year first.",
+                "Salt Year author",
+                "Salt Year\nSalt Year is a novel by Ina Roe. It came out in 1979.\n\n"
+                "Ina Roe\nIna Roe is a writer. She won the Ferris Medal on 4 May 1988.",
+            ),
+            thought=f"{ASKED} a date: the one when the author won a prize.\n"
+            f"{RESULT} says that the author of Salt Year is Ina Roe.\n"
+            f'About the prize of Ina Roe, it says "won the Ferris Medal on 4 May 1988". {_DONE}',
+            answer="4 May 1988",
+        ),
+        *asked(
+            "What is the flower of Arnshire?",
+            (f"{NEED} to look up Arnshire.", "Arnshire flower", "Arnshire\nFlower: sea pink"),
+            thought=f"{ASKED} a flower.\n{RESULT} says that it is the sea pink. {_DONE}",
+            answer="The flower of Arnshire is the sea pink.",
         ),
     ]
 
@@ -184,7 +214,7 @@ def _calculating() -> list[Message]:
         Message(
             "assistant",
             "The trip costs $6,744.60 in all.",
-            f"{RESULT}, 6744.6, is the total cost of the trip. That answers the question.",
+            f"{RESULT}, 6744.6, is the total cost of the trip. {_DONE}",
         ),
     ]
 
@@ -201,8 +231,9 @@ def _reckoning(search: str) -> list[Message]:
             question=question,
         ),
         *_step(
-            f"{RESULT} says that a canoe costs $13 an hour.\n{ASKED} the total for 7 hours. "
-            "The result does not state that figure, so I must calculate it.",
+            f"{ASKED} a figure: the total for 7 hours.\n"
+            f"{RESULT} says that a canoe costs $13 an hour.\n"
+            "About the total for 7 hours, it says nothing. So I must calculate it.",
             "calculate",
             ({"expression": "13 * 7"}, "91"),
             question=question,
@@ -210,15 +241,15 @@ def _reckoning(search: str) -> list[Message]:
         Message(
             "assistant",
             "A canoe costs $91 for 7 hours, at $13 an hour.",
-            f"{RESULT}, 91, is the total for 7 hours. That answers the question.",
+            f"{RESULT}, 91, is the total for 7 hours. {_DONE}",
         ),
     ]
 
 
 def _choosing() -> list[Message]:
     does = "Get the usual rent of a flat"
-    listed = f"Suppose your only tool is rent(city, rooms): {does}."
-    question = "What is the rent for 2 rooms in Lyon and in Graz?"
+    listed = f"Suppose your only tool is rent(city, rooms, furnished?): {does}."
+    question = "What is the rent for 2 furnished rooms in Lyon, and for 3 rooms in Graz?"
     closest = closest_tool("rent", does)
     return [
         Message("user", f"{listed}\nWhat does it cost to buy a flat in Lyon?"),
@@ -231,13 +262,13 @@ def _choosing() -> list[Message]:
         *_step(
             f"{WANTED} the rent in two cities.\n{closest}\n{FIT}, in 2 calls.",
             "rent",
-            ({"city": "Lyon", "rooms": 2}, "900 EUR"),
-            ({"city": "Graz", "rooms": 2}, "750 EUR"),
+            ({"city": "Lyon", "rooms": 2, "furnished": True}, "900 EUR"),
+            ({"city": "Graz", "rooms": 3}, "750 EUR"),
             question=question,
         ),
         Message(
             "assistant",
-            "Two rooms cost 900 EUR in Lyon and 750 EUR in Graz.",
+            "Two furnished rooms cost 900 EUR in Lyon, and three rooms 750 EUR in Graz.",
             f"{RESULT}s give both rents, so nothing is left to do.",
         ),
     ]

@@ -57,8 +57,10 @@ def _between_dates(start: date, end: date) -> str:
     anniversary = date(year, month + 1, min(first.day, monthrange(year, month + 1)[1]))
     span = _counted(year=months // 12, month=months % 12, day=(last - anniversary).days)
     total = f" ({(last - first).days} days in all)" if months else ""
+    # Last, where a small model takes it for the answer: it otherwise gives an age in days.
+    age = f" As an age, that is {months // 12}." if months >= 12 and start < end else ""
     side = "before" if end < start else "after"
-    return f"{end:%A} {end} is {span} {side} {start:%A} {start}{total}."
+    return f"{end:%A} {end} is {span} {side} {start:%A} {start}{total}.{age}"
 
 
 def _counted(**counts: int) -> str:

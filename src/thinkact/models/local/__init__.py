@@ -12,11 +12,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...errors import UsageError
-from ...events import Json, TextDelta
+from ...events import Json, TextDelta, Usage
 from ...model import Emit, Model, ProtocolName, Reply, Request
-from ...protocols.grammar import grammar_for
-from ...protocols.prompts import BREAKING_DOWN
-from .habits import guided_grammar, scratchpad
+from ...protocols.grammar import grammar_for, thought_grammar
+from .habits import closing, narrowed, opening
 from .weights import DEFAULT, gguf_path, located
 
 if TYPE_CHECKING:
@@ -26,8 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT", "LocalModel", "gguf_path"]
 
-_LABELS = ["Answer:", "Action:", "Observation:", "Thought:", "PAUSE"]
-_LONGEST_WORKING = 700
+_LABELS = ["Answer:", "Action:", "Observation:", "\nThought:", "PAUSE"]
+_LONGEST_THOUGHT = 700
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -99,20 +98,30 @@ class LocalModel(Model):
             "temperature": settings.temperature,
             "seed": settings.seed,
         }
-        bare = scratchpad(request)
-        if not bare:
-            options["grammar"] = guided_grammar(request)
+        request = narrowed(request)
+        if request.protocol != "text" or not request.tools:
+            options["grammar"] = grammar_for(request)
             return engine.complete(request, "", options, write, stop)
-        write(thought := f"Thought: {BREAKING_DOWN}")
-        limits = {"stop": _LABELS, "n_predict": min(settings.max_tokens, _LONGEST_WORKING)}
-        working = engine.complete(bare, BREAKING_DOWN, options | limits, write, stop)
-        thought += working.text
+        asked, manner, begun = opening(request)
+        thinking = {
+            "stop": _LABELS,
+            "n_predict": min(settings.max_tokens // 2 or 1, _LONGEST_THOUGHT),
+        }
+        thinking["grammar"] = "" if begun else thought_grammar(request, manner)
+        if thought := begun and f"Thought: {begun}":
+            write(thought)
+        # One that is cut short, as when it goes in circles, is still followed by a decision.
+        first = engine.complete(asked, begun, options | thinking, write, stop)
+        thought += first.text
         if not thought.endswith("\n"):
             write("\n")
             thought += "\n"
-        options["grammar"] = grammar_for(request, "deciding")
+        options["grammar"] = closing(request, manner, thought)
+        options["n_predict"] = max(1, settings.max_tokens - first.usage.output_tokens)
         rest = engine.complete(request, thought, options, write, stop)
-        return Reply(thought + rest.text, cut=rest.cut, usage=working.usage + rest.usage)
+        # The engine goes on from where it was, unless the thought had a prompt of its own.
+        added = rest.usage if begun else Usage(output_tokens=rest.usage.output_tokens)
+        return Reply(thought + rest.text, cut=rest.cut, usage=first.usage + added)
 
     async def close(self) -> None:
         engine, self._engine = self._engine, None

@@ -1,4 +1,4 @@
-"""Holds names and ids in a small model's arguments to those it was given, or it makes them up."""
+"""Holds names, ids and dates in a small model's arguments to known ones, or it makes them up."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from copy import copy
 from msgspec.structs import replace
 
 from ...events import Json
+from ...figures import figures
 from ...model import Request
 from ...tooling import AnyTool
 
@@ -28,6 +29,24 @@ def grounded(request: Request) -> Request:
     told = request.system.rpartition("Today is")[0]
     ids = [int(digits) for digits in re.findall(r"(?<!\d)\d{1,15}(?!\d)", f"{asked} {seen} {told}")]
     return replace(request, tools=tuple(_narrowed(tool, choices, ids) for tool in request.tools))
+
+
+def dated(request: Request, thought: str) -> Request:
+    """The request with the clock held to the dates in `thought`, if it names whole days only.
+
+    Having read a date of birth, the model would count from the day on which its training ended.
+    """
+    named = [key for figure in figures(thought) if figure.kind == "date" for key in figure.keys]
+    days = [key for key in named if isinstance(key, tuple) and len(key) == 3 and all(key)]
+    if not days or days != named:
+        return request
+    since = ["{:04}-{:02}-{:02}".format(*day) for day in days]
+    choices = {
+        "since": since,
+        "until": since + re.findall(r"Today is \w+, ([\d-]+)", request.system),
+    }
+    tools = (_narrowed(t, choices, []) if t.name == "current_time" else t for t in request.tools)
+    return replace(request, tools=tuple(tools))
 
 
 def _narrowed(tool: AnyTool, choices: Json, ids: list[int]) -> AnyTool:

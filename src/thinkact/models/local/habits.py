@@ -1,16 +1,22 @@
-"""What is decided for a small model, which decides it badly: when to search, reason or stop."""
+"""What is decided for a small model, which decides it badly: when to search, reason or stop.
+
+Under the text protocol a reply is written in two goes: `opening` shapes the thought, and `closing`
+reads that thought and says what may follow it.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ...events import Message
 from ...model import Request
-from ...protocols.grammar import grammar_for
-from ...protocols.prompts import describe
-from .grounding import grounded
+from ...protocols.grammar import Manner, call_grammar, grammar_for
+from ...protocols.prompts import ASKED, BREAKING_DOWN, FIT, NEW_RESULT, SEARCHES, UNFIT, describe
+from .grounding import dated, grounded
 
 SEARCH = "search_documents"
 MOST_SEARCHES = 3
@@ -30,65 +36,117 @@ _QUANTITY = re.compile(
     re.IGNORECASE,
 )
 _WORK_IT_OUT = 'First work it out step by step, explaining each step, and end with "Answer:".'
+_UNSEEN = "No result has that figure, so I must check it."
+_NOT_FOUND = re.compile(
+    r"\b(?:not|n't) (?:\w+ly )?(?:mention|provide|state|specif|give|say|list)|\bsays nothing"
+    r"|\bno (?:information|mention|article)"
+)
 
 
-def guided_grammar(request: Request) -> str:
-    """The grammar for this step, narrowed to what is worth doing at this point of the run."""
-    names = {tool.name for tool in request.tools}
-    if not names:
-        return grammar_for(request)
-    request = grounded(request)
+class Opening(NamedTuple):
+    """How a thought is got: from this request, going on from `begun`."""
+
+    request: Request
+    manner: Manner
+    begun: str = ""
+
+
+def narrowed(request: Request) -> Request:
+    """The request with only the calls that are worth making now. Only the grammar sees this."""
+    if not request.tools:
+        return request
+    request, names = grounded(request), _names(request)
+    if not request.step:
+        # It would calculate with figures that it made up, where it should look them up.
+        premature = _must_search(request) and not _SUM.search(request.history[-1].text)
+        return _with(request, names - {"calculate"}) if premature else request
+    steps = request.history[-2 * request.step :]
+    calls = [(call.tool, call.args) for step in steps for call in step.calls]
+    # A search that it has repeated, it would go on repeating.
+    spent = {tool for tool, args in calls if tool in SEARCHES and calls.count((tool, args)) > 1}
+    if sum(any(call.tool == SEARCH for call in step.calls) for step in steps) >= MOST_SEARCHES:
+        spent.add(SEARCH)
+    if spent and names - spent <= _FACTLESS:  # it would do idle sums instead
+        return replace(request, must_answer=True)
+    return _with(request, names - spent)
+
+
+def opening(request: Request) -> Opening:
+    names = _names(request)
     if request.step:
-        steps = request.history[-2 * request.step :]
-        if sum(any(call.tool == SEARCH for call in step.calls) for step in steps) >= MOST_SEARCHES:
-            # Denied only its search, the model would do idle sums instead.
-            done = names <= {SEARCH, *_FACTLESS}
-            request = replace(request, must_answer=True) if done else _without(request, SEARCH)
         seen = {observation.tool for observation in request.history[-1].observations}
         question = request.history[max(-2 * request.step - 1, -len(request.history))].text
-        if seen and "calculate" in names - seen and _WANTS_FIGURE.search(question):
-            # It would hand back a rate or a part that it has just read as if it were the total.
-            return grammar_for(request, "reckoning")
-        return grammar_for(request, "reading" if seen else "free")
-    text = request.history[-1].text
-    if _SMALL_TALK.fullmatch(text):
-        return grammar_for(request)
-    if SEARCH in names:
-        # It would answer from memory, or calculate with figures that it made up.
-        offered = request if _SUM.search(text) else _without(request, "calculate")
-        return grammar_for(offered, "acting")
-    if _is_word_problem(request):
-        return grammar_for(request, "working")
-    # An encyclopedia fits most questions, and yet the model rarely judges it the closest tool.
-    return grammar_for(request, "free" if "wikipedia" in names else "weighing")
-
-
-def scratchpad(request: Request) -> Request | None:
-    """A bare request in which to work a word problem out, if no tool could add a fact to it.
-
-    The format, the tools and the examples all make the model's reasoning shorter and worse.
-    """
-    if (
-        request.protocol != "text"
-        or request.must_answer
-        or len(request.history) != 1
-        or not {tool.name for tool in request.tools} <= _FACTLESS
-        or not _is_word_problem(request)
-    ):
-        return None
+        searched = seen.intersection(SEARCHES)
+        if request.history[-2].thought.startswith((ASKED, NEW_RESULT)):
+            if searched:
+                return Opening(request, "rereading")
+        elif searched or (seen and "calculate" in names - seen and _WANTS_FIGURE.search(question)):
+            # It would hand back the first name or rate that it has read, as if that were asked for.
+            return Opening(request, "reckoning")
+        return Opening(request, "reading" if seen else "free")
+    if request.must_answer or _SMALL_TALK.fullmatch(request.history[-1].text):
+        return Opening(request, "free")
+    if _must_search(request):
+        return Opening(request, "acting")
+    if not _is_word_problem(request):
+        # An encyclopedia fits most questions, and yet the model rarely judges it the closest tool.
+        return Opening(request, "free" if "wikipedia" in names else "weighing")
+    if len(request.history) > 1 or not names <= _FACTLESS:
+        return Opening(request, "working")
+    # No tool could add a fact, and the format and examples make its reasoning shorter and worse.
     asked = Message("user", f"{request.history[0].text}\n{_WORK_IT_OUT}")
     system = request.system.replace(describe("text", request.tools), "").strip()
-    return Request(system=system, messages=[asked])
+    return Opening(Request(system=system, messages=[asked]), "working", BREAKING_DOWN)
+
+
+def closing(request: Request, manner: Manner, thought: str) -> str:
+    """The grammar for the calls or the answer that follow `thought`."""
+    if request.must_answer or (manner == "weighing" and f"\n{UNFIT}" in thought):
+        return grammar_for(replace(request, must_answer=True))
+    if manner == "acting" or (manner == "weighing" and f"\n{FIT}" in thought):
+        return call_grammar(request)
+    if manner == "reckoning":
+        request = dated(request, thought)
+    # It gets one more try, at its first chance to answer. Only tools that read are pressed on it.
+    if (manner, request.step) in (("working", 0), ("reckoning", 1)):
+        reads = {tool.name for tool in request.tools if tool.settings.effect == "read"}
+        searches = {name for name in reads if name in SEARCHES or name.endswith("_search")}
+        checks = reads & {*_FACTLESS, *(searches if request.step else ())}
+        if checks - {"current_time"} and _has_unseen_figure(request, thought):
+            return call_grammar(_with(request, checks), _UNSEEN)
+        if request.step and searches and _NOT_FOUND.search(thought):
+            tried = {seen.tool for seen in request.history[-1].observations}
+            return call_grammar(_with(request, checks - tried if searches - tried else checks))
+    return grammar_for(request)
+
+
+def _has_unseen_figure(request: Request, thought: str) -> bool:
+    """Single digits are passed over, as most are counts or the numbers of steps."""
+
+    def figures(text: str) -> set[str]:
+        return set(re.findall(r"\d[\d.]*\d", text.replace(",", "")))
+
+    told = [part.text for turn in request.history for part in (turn, *turn.observations)]
+    return not figures(thought) <= figures(" ".join([request.system, *told]))
+
+
+def _must_search(request: Request) -> bool:
+    """Left to choose, it answers from memory."""
+    return SEARCH in _names(request) and not _SMALL_TALK.fullmatch(request.history[-1].text)
 
 
 def _is_word_problem(request: Request) -> bool:
     text = request.history[-1].text
     return (
-        any(tool.name == "calculate" for tool in request.tools)
+        "calculate" in _names(request)
         and len(text.split()) >= _SHORTEST_PROBLEM
         and len(_QUANTITY.findall(text)) >= 2
     )
 
 
-def _without(request: Request, name: str) -> Request:
-    return replace(request, tools=tuple(tool for tool in request.tools if tool.name != name))
+def _names(request: Request) -> set[str]:
+    return {tool.name for tool in request.tools}
+
+
+def _with(request: Request, names: Collection[str]) -> Request:
+    return replace(request, tools=tuple(tool for tool in request.tools if tool.name in names))
