@@ -44,7 +44,8 @@ async def test_differences(since, until, span):
 
 
 async def test_an_age_is_counted_to_today():
-    assert "is 40 years" in await current_time(since=f"{date.today().year - 40}-01-01")
+    told = await current_time(since=f"{date.today().year - 40}-01-01")
+    assert "is 40 years" in told and told.endswith("As an age, that is 40.")
 
 
 @pytest.mark.parametrize(

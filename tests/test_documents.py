@@ -124,6 +124,20 @@ def test_a_passage_named_by_the_best_one_comes_next(folder):
     assert found.endswith("It sits in room 4.")
 
 
+def test_a_named_passage_needs_no_word_of_the_query_but_a_passing_word_names_none(folder):
+    page = "# Billing\nBilling alerts go to Team Ledger, even over meals.\n# Team Ledger\nRoom 4.\n"
+    page += "# Meals\nSoup.\n"
+    found = documents(folder({"a.md": page}))("billing alerts")
+    assert "Room 4." in found and "Soup" not in found
+
+
+def test_a_later_passage_supplies_the_words_that_the_first_lacks(folder):
+    files = {f"{n}.txt": f"The night ferry timetable, page {n}." for n in range(4)}
+    files |= {f"k{n}.txt": f"Kiosk {n} sells a ticket." for n in range(4)}
+    found = documents(folder(files), passages=2)("ferry timetable ticket")
+    assert "timetable" in found and "Kiosk" in found
+
+
 def test_a_run_sees_only_the_best_match_twice(folder):
     search = documents(folder({f"{n}.txt": f"apple {n}" for n in range(3)}), passages=2)
     run, other = (Context(user="u", run=name, deps=None) for name in "ab")

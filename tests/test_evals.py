@@ -8,6 +8,7 @@ from aiohttp import web
 from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from provider_support import whole
 from support import ROOT, serving, shared
 
 from thinkact import Agent, Context, Limits, ModelError, UsageError, tool
@@ -278,3 +279,20 @@ def test_the_bfcl_matcher_takes_the_labelled_calls_and_no_others():
     cases = [calls[::-1], calls[:1], calls + calls[:1], [extra, *calls[1:]]]
     marks = [bfcl.is_right(case, truth["ground_truth"], row["function"]) for case in cases]
     assert marks == [True, False, False, False]
+
+
+async def test_results_are_not_resumed_under_a_fallbacks_other_settings(tmp_path):
+    async def reply(request):
+        return web.Response(body=whole("openai-chat", ["2"]))
+
+    async def run(**more):
+        async with Agent(
+            ["openai-chat:a", "openai-chat:b"], settings={"base_url": url} | more
+        ) as a:
+            return await evaluate(a, SUMS[:1], results=tmp_path / "r")
+
+    async with serving(reply) as url:
+        await run(api_key="old-key")
+        assert (await run(api_key="new-key")).resumed == 1
+        with pytest.raises(UsageError, match="different: settings"):
+            await run(temperature=1.0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict, Unpack
 
 import jsonschema
 import msgspec
@@ -147,3 +147,10 @@ def test_a_generator_is_refused_since_calling_it_would_run_nothing():
 
     with pytest.raises(UsageError, match="not `yield`"):
         Tool(rows)
+
+
+def test_unpacked_keywords_are_refused_rather_than_hidden():
+    def order(**fields: Unpack[dict]) -> str: ...
+
+    with pytest.raises(UsageError, match="`fields` unpacks"):
+        tool(order)

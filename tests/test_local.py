@@ -286,3 +286,12 @@ async def test_a_word_problem_streams_as_one_reply(model):
     assert "".join(piece.text for piece in pieces) == reply.text
     assert reply.text.startswith("Thought: Let's break down")
     assert "\nAnswer: " in reply.text or "\nAction: calculate: " in reply.text
+
+
+async def test_a_thought_that_is_cut_short_still_ends_in_a_decision(weights):
+    hurried = LocalModel(str(weights), max_tokens=16, **SMALL)
+    # At step 1 with no earlier turn, as after a first reply that could not be used.
+    reply = await ask(hurried, STORY, tools=(paint,), step=1)
+    await hurried.close()
+    assert reply.usage.output_tokens <= 16
+    assert "\nAnswer:" in reply.text or "\nAction:" in reply.text

@@ -276,3 +276,11 @@ async def test_when_every_model_fails_each_reason_is_given():
     async with standing_in(CHAT, error(401)) as first, standing_in("groq", error(404)) as second:
         with pytest.raises(ModelError, match=r"(?s)openai-chat:m .*401.*groq:m .*404"):
             await load([first.model, second.model]).generate(request(), print)
+
+
+@pytest.mark.parametrize("provider", [CHAT, "anthropic"])
+async def test_an_emoji_may_be_cut_in_two_between_events(provider):
+    body = whole(provider, ["Hi FIRST", "SECOND! FIRST", "SECOND"])
+    body = body.replace(b"FIRST", rb"\ud83d").replace(b"SECOND", rb"\ude00")
+    async with standing_in(provider, body, retries=0) as server:
+        assert (await server.ask()).text == "Hi 😀! 😀"

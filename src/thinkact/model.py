@@ -83,6 +83,10 @@ class Model(ABC):
         """Whether what a reply costs can be known, which a money budget needs."""
         return price(self.name, Usage(1, 1)) is not None
 
+    def reply_settings(self) -> object:
+        """The settings that shape replies. An evaluation resumes only under the same ones."""
+        return None
+
     async def close(self) -> None:  # noqa: B027 (most models hold nothing)
         """Release connections and memory. The model may be used again afterwards."""
 

@@ -80,6 +80,11 @@ def signature_of(function: Callable[..., Any], context_type: type) -> Signature:
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise UsageError(f"The tool {label} must take `{name}` by keyword: remove the `/`.")
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            if "Unpack[" in str(parameter.annotation):
+                raise UsageError(
+                    f"The model would never be shown what `{name}` unpacks in the tool {label}. "
+                    "Name each parameter, or take the TypedDict as one."
+                )
             continue
         # What a partial has bound is the caller's choice, and often a secret: never the model's.
         if name == KEY_PARAMETER or name in getattr(function, "keywords", ()):

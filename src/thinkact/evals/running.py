@@ -183,13 +183,10 @@ def _asking_briefly(agent: Agent[Any]) -> Agent[Any]:
 async def _setup(agent: Agent[Any], scorers: dict[str, Scorer], options: EvalOptions) -> Json:
     """All that is known to shape the scores. What may be private is kept only as a digest."""
     tools = await agent.toolbox.all()
-    settings = getattr(agent.model, "_settings", None)
-    if settings and hasattr(settings, "api_key"):  # a new key is what lets an evaluation carry on
-        settings = replace(settings, api_key=None)
     return {
         "model": agent.model.name,
         "protocol": agent.prompt.protocol.name,
-        "settings": _digest([settings]),
+        "settings": _digest([agent.model.reply_settings()]),
         "instructions": _digest([agent.prompt.instructions, agent.prompt.output]),
         "tools": {name: _digest([t.digest, _code(t.function)]) for name, t in tools.items()},
         "limits": agent.limits,

@@ -50,6 +50,9 @@ class Fallback(Model):
     def has_price(self) -> bool:
         return all(model.has_price() for model in self.models)
 
+    def reply_settings(self) -> object:
+        return [model.reply_settings() for model in self.models]
+
     async def close(self) -> None:
         for model in self.models:
             await model.close()

@@ -92,6 +92,9 @@ class RemoteModel(Model):
     def has_price(self) -> bool:
         return self._settings.price is not None or (not self._billed_as and super().has_price())
 
+    def reply_settings(self) -> object:
+        return replace(self._settings, api_key=None)  # a new key lets an evaluation carry on
+
     async def close(self) -> None:
         await self._connections.close()
 

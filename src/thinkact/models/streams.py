@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from msgspec import DecodeError, ValidationError
 
 from .failures import Failure, from_response
@@ -9,6 +11,8 @@ from .wire import Reader
 
 MAX_REPLY_BYTES = 128 << 20
 _BOM = b"\xef\xbb\xbf"
+_FIRST_HALF = re.compile(rb'(?i)(?<!\\)\\ud[89ab][0-9a-f]{2}(?=")')
+_SECOND_HALF = re.compile(rb'(?i)(?<=")(?=\\ud[c-f])')
 
 
 class Splitter:
@@ -23,6 +27,7 @@ class Splitter:
         self._data: list[bytes] = []
         self._in_error = False
         self._size = 0
+        self._half = b""
 
     def feed(self, chunk: bytes) -> None:
         self._size += len(chunk)
@@ -50,13 +55,20 @@ class Splitter:
         else:
             self._reader.read_whole(rest)
 
+    def _rejoined(self, data: bytes) -> bytes:
+        """A gateway that cuts text by UTF-16 units sends half an emoji in each of two events."""
+        data = _SECOND_HALF.sub(lambda _: self._half, data, count=1)
+        found = _FIRST_HALF.search(data)
+        self._half = found[0] if found else b""
+        return _FIRST_HALF.sub(b"", data, count=1)
+
     def _read(self, lines: list[bytes]) -> None:
         read = self._reader.read
         for line in lines:
             if len(line) < 2:
                 if self._data:
                     data, self._data = self._data, []
-                    read(b"\n".join(data))
+                    read(self._rejoined(b"\n".join(data)))
             elif not self._is_sse:
                 read(line)
             elif line.startswith(b"data:"):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +14,7 @@ from ...errors import UsageError
 from ...events import Json, TextDelta, Usage
 from ...model import Emit, Model, ProtocolName, Reply, Request
 from ...protocols.grammar import grammar_for, thought_grammar
+from ...threads import in_thread
 from .habits import closing, narrowed, opening
 from .weights import DEFAULT, gguf_path, located
 
@@ -57,11 +57,13 @@ class LocalModel(Model):
     def has_price(self) -> bool:
         return True
 
+    def reply_settings(self) -> object:
+        return self._settings
+
     async def generate(self, request: Request, emit: Emit) -> Reply:
         if request.protocol == "native" and request.tools:
             raise UsageError("The local model calls tools by the text or json protocol only.")
         loop, stop = asyncio.get_running_loop(), threading.Event()
-        outcome: Future[Reply] = Future()
 
         def deliver(text: str) -> None:
             if not stop.is_set():
@@ -71,17 +73,8 @@ class LocalModel(Model):
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(deliver, text)
 
-        def work() -> None:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(self._reply(request, forward, stop))
-                except Exception as error:
-                    outcome.set_exception(error)
-
-        # Not an executor's thread: the process would wait for a download before it could exit.
-        threading.Thread(target=work, name="thinkact-local", daemon=True).start()
         try:
-            return await asyncio.wrap_future(outcome)
+            return await in_thread(self._reply, request, forward, stop)
         finally:
             stop.set()
 

@@ -77,7 +77,7 @@ def opening(request: Request) -> Opening:
         seen = {observation.tool for observation in request.history[-1].observations}
         question = request.history[max(-2 * request.step - 1, -len(request.history))].text
         searched = seen.intersection(SEARCHES)
-        if request.history[-2].thought.startswith((ASKED, NEW_RESULT)):
+        if seen and request.history[-2].thought.startswith((ASKED, NEW_RESULT)):
             if searched:
                 return Opening(request, "rereading")
         elif searched or (seen and "calculate" in names - seen and _WANTS_FIGURE.search(question)):
