@@ -7,7 +7,6 @@ import resource
 import statistics
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
 from thinkact.tools.documents import documents
@@ -24,10 +23,7 @@ def rows_of(path):
 def recall(searcher, questions, count):
     """The share of the gold titles that one search for the whole question finds."""
     return statistics.mean(
-        len(
-            {p.title for p, _ in islice(rank(searcher, row["question"]), count)}
-            & set(row["gold_titles"])
-        )
+        len({p.title for p in rank(searcher, row["question"], count)} & set(row["gold_titles"]))
         / len(row["gold_titles"])
         for row in questions
     )

@@ -132,10 +132,31 @@ def test_a_named_passage_needs_no_word_of_the_query_but_a_passing_word_names_non
 
 
 def test_a_later_passage_supplies_the_words_that_the_first_lacks(folder):
-    files = {f"{n}.txt": f"The night ferry timetable, page {n}." for n in range(4)}
-    files |= {f"k{n}.txt": f"Kiosk {n} sells a ticket." for n in range(4)}
+    files = {f"{n}.txt": f"The ferry timetable, page {n}." for n in range(4)}
+    files |= {f"k{n}.txt": f"Kiosk {n} sells a ticket." for n in range(3)}
     found = documents(folder(files), passages=2)("ferry timetable ticket")
     assert "timetable" in found and "Kiosk" in found
+
+
+def test_the_querys_own_match_comes_first_whatever_the_question_adds(folder):
+    rows = "".join(f"c{n},late delivery refund requested\n" for n in range(40))
+    search = documents(folder({"a.csv": f"name,note\n{rows}Zorblat,content\n"}))
+    asking = Context(user="u", run="r", deps=None, question="A late delivery, refund requested?")
+    assert "Zorblat" in search("Zorblat", asking).split("\n\n")[0]
+
+
+def test_as_many_passages_as_asked_for(folder):
+    rows = "".join(f"{n},apple\n" for n in range(200))
+    search = documents(folder({"a.csv": f"id,fruit\n{rows}"}), passages=100)
+    assert search("apple").count("apple") == 100
+
+
+def test_a_table_of_contents_does_not_crowd_out_a_match(folder):
+    names = ["Parking", "Meals", "Leave", "Badges", "Printers", "Visitors", "Lockers", "Mail"]
+    page = f"# Contents\nRemote work, {', '.join(names)}\n"
+    page += "".join(f"# {name}\nAsk at the desk.\n" for name in names)
+    page += f"# At home\nRemote work is allowed on Fridays. {'Ask your manager first. ' * 3}\n"
+    assert "Fridays" in documents(folder({"a.md": page}), passages=2)("remote work")
 
 
 def test_a_run_sees_only_the_best_match_twice(folder):

@@ -42,7 +42,7 @@ def after(*queries, more=()):
         seen = Observation("c", "wikipedia", "It opened on 9 June 1931, with 1,200 looms.")
         history.append(Message("user", observations=(seen,)))
     tools = (*load("wikipedia"), *load("current_time"), *more)
-    fields = {"history": history, "tools": tools, "protocol": "text", "step": len(queries)}
+    fields = {"history": history, "tools": tools, "protocol": "text", "step": 0}  # as in a fork
     return narrowed(Request(system="Today is Saturday, 2031-04-05.", messages=(), **fields))
 
 
@@ -57,6 +57,7 @@ def choices(request, thought):
         (["mill"], "It opened in 1931, with 1200 looms on 2 floors.", True),
         (["mill"], "It opened in 1866.", False),
         (["mill"], "The result does not mention the opening.", False),
+        (["mill"], "The result doesn't mention the opening.", False),
         (["mill", "mill opening"], "It opened in 1866.", True),
     ],
 )
@@ -66,9 +67,9 @@ def test_an_unseen_figure_or_a_miss_gets_one_more_call(queries, thought, may_ans
 
 def test_only_a_read_is_pressed_and_an_untried_search_comes_first():
     write = Tool(lambda query: "", name="saved_search", effect="write")
-    request = after("mill", more=(write, *load("arxiv_search")))
+    request = after("mill", more=load("arxiv_search"))
     assert choices(request, "There is no article.") == {"arxiv_search", "current_time"}
-    assert "saved_search" not in choices(request, "It opened in 1866.")
+    assert "Answer" in choices(after("mill", more=(write,)), "It opened in 1866.")
 
 
 def test_a_repeated_search_is_withdrawn():

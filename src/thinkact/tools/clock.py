@@ -34,7 +34,7 @@ async def current_time(
         return f"{now:%A, %Y-%m-%d %H:%M:%S} {zone or now.tzname()} (UTC{offset[:3]}:{offset[3:]})"
     start, end = _moment(since, now), _moment(until, now)
     if not any(":" in text for text in (since, until) if text):
-        return _between_dates(start.date(), end.date())
+        return _between_dates(start.date(), end.date(), bool(since))
     try:
         start, end = (
             moment if moment.tzinfo else moment.replace(tzinfo=zone).astimezone(zone)
@@ -50,7 +50,7 @@ async def current_time(
     return f"{last} is {span} {'before' if gap < timedelta() else 'after'} {first}."
 
 
-def _between_dates(start: date, end: date) -> str:
+def _between_dates(start: date, end: date, may_be_age: bool) -> str:
     first, last = sorted((start, end))
     months = (last.year - first.year) * 12 + last.month - first.month - (last.day < first.day)
     year, month = divmod(first.year * 12 + first.month - 1 + months, 12)
@@ -58,7 +58,11 @@ def _between_dates(start: date, end: date) -> str:
     span = _counted(year=months // 12, month=months % 12, day=(last - anniversary).days)
     total = f" ({(last - first).days} days in all)" if months else ""
     # Last, where a small model takes it for the answer: it otherwise gives an age in days.
-    age = f" As an age, that is {months // 12}." if months >= 12 and start < end else ""
+    age = (
+        f" As an age, that is {months // 12}."
+        if may_be_age and months >= 12 and start < end
+        else ""
+    )
     side = "before" if end < start else "after"
     return f"{end:%A} {end} is {span} {side} {start:%A} {start}{total}.{age}"
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from copy import copy
+from datetime import date
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from ...events import Json
-from ...figures import figures
+from ...figures import Figure, figures
 from ...model import Request
 from ...tooling import AnyTool
 
@@ -32,21 +35,30 @@ def grounded(request: Request) -> Request:
 
 
 def dated(request: Request, thought: str) -> Request:
-    """The request with the clock held to the dates in `thought`, if it names whole days only.
+    """The request with the clock held to the user's dates and any whole ones in `thought`.
 
     Having read a date of birth, the model would count from the day on which its training ended.
     """
-    named = [key for figure in figures(thought) if figure.kind == "date" for key in figure.keys]
-    days = [key for key in named if isinstance(key, tuple) and len(key) == 3 and all(key)]
-    if not days or days != named:
+    named = [_days(figure) for figure in figures(thought) if figure.kind == "date"]
+    if not named or not all(named):
         return request
-    since = ["{:04}-{:02}-{:02}".format(*day) for day in days]
+    asked = "\n".join(message.text for message in request.history if message.role == "user")
+    since = [day for days in (*named, *map(_days, figures(asked))) for day in days]
     choices = {
         "since": since,
         "until": since + re.findall(r"Today is \w+, ([\d-]+)", request.system),
     }
     tools = (_narrowed(t, choices, []) if t.name == "current_time" else t for t in request.tools)
     return replace(request, tools=tuple(tools))
+
+
+def _days(figure: Figure) -> list[str]:
+    """Each real day that a figure can stand for."""
+    days = []
+    for key in figure.keys:
+        with suppress(TypeError, ValueError):
+            days.append(date(*cast(Any, key)).isoformat())
+    return days
 
 
 def _narrowed(tool: AnyTool, choices: Json, ids: list[int]) -> AnyTool:

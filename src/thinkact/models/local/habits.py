@@ -7,12 +7,13 @@ reads that thought and says what may follow it.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...events import Message
+from ...events import Call, Message
+from ...figures import figures
 from ...model import Request
 from ...protocols.grammar import Manner, call_grammar, grammar_for
 from ...protocols.prompts import ASKED, BREAKING_DOWN, FIT, NEW_RESULT, SEARCHES, UNFIT, describe
@@ -38,7 +39,7 @@ _QUANTITY = re.compile(
 _WORK_IT_OUT = 'First work it out step by step, explaining each step, and end with "Answer:".'
 _UNSEEN = "No result has that figure, so I must check it."
 _NOT_FOUND = re.compile(
-    r"\b(?:not|n't) (?:\w+ly )?(?:mention|provide|state|specif|give|say|list)|\bsays nothing"
+    r"(?:\bnot|n't) (?:\w+ly )?(?:mention|provide|state|specif|give|say|list)|\bsays nothing"
     r"|\bno (?:information|mention|article)"
 )
 
@@ -55,16 +56,19 @@ def narrowed(request: Request) -> Request:
     """The request with only the calls that are worth making now. Only the grammar sees this."""
     if not request.tools:
         return request
+    steps = _steps(request.history)
+    # A reply that could not be used is no step, and a fork's inherited ones are.
+    if steps or len(request.history) == 1:
+        request = replace(request, step=len(steps))
     request, names = grounded(request), _names(request)
     if not request.step:
         # It would calculate with figures that it made up, where it should look them up.
         premature = _must_search(request) and not _SUM.search(request.history[-1].text)
         return _with(request, names - {"calculate"}) if premature else request
-    steps = request.history[-2 * request.step :]
-    calls = [(call.tool, call.args) for step in steps for call in step.calls]
+    calls = [(call.tool, call.args) for step in steps for call in step]
     # A search that it has repeated, it would go on repeating.
     spent = {tool for tool, args in calls if tool in SEARCHES and calls.count((tool, args)) > 1}
-    if sum(any(call.tool == SEARCH for call in step.calls) for step in steps) >= MOST_SEARCHES:
+    if sum(any(call.tool == SEARCH for call in step) for step in steps) >= MOST_SEARCHES:
         spent.add(SEARCH)
     if spent and names - spent <= _FACTLESS:  # it would do idle sums instead
         return replace(request, must_answer=True)
@@ -107,27 +111,48 @@ def closing(request: Request, manner: Manner, thought: str) -> str:
         return call_grammar(request)
     if manner == "reckoning":
         request = dated(request, thought)
-    # It gets one more try, at its first chance to answer. Only tools that read are pressed on it.
-    if (manner, request.step) in (("working", 0), ("reckoning", 1)):
-        reads = {tool.name for tool in request.tools if tool.settings.effect == "read"}
-        searches = {name for name in reads if name in SEARCHES or name.endswith("_search")}
-        checks = reads & {*_FACTLESS, *(searches if request.step else ())}
-        if checks - {"current_time"} and _has_unseen_figure(request, thought):
-            return call_grammar(_with(request, checks), _UNSEEN)
+    # It gets one more try, at its first chance to answer.
+    if (manner, request.step) in (("working", 0), ("reckoning", 1)) and _only_checks(request):
+        names = _names(request)
+        searches = names - _FACTLESS
+        if names != {"current_time"} and _has_unseen_figure(request, thought):
+            return call_grammar(request, _UNSEEN)
         if request.step and searches and _NOT_FOUND.search(thought):
             tried = {seen.tool for seen in request.history[-1].observations}
-            return call_grammar(_with(request, checks - tried if searches - tried else checks))
+            return call_grammar(_with(request, names - tried) if searches - tried else request)
     return grammar_for(request)
+
+
+def _steps(history: Sequence[Message]) -> list[list[Call]]:
+    """The calls that have worked since the question, a list for each step."""
+    steps = []
+    for at in range(len(history) - 1, 0, -2):
+        if not history[at].observations:
+            break
+        pairs = zip(history[at - 1].calls, history[at].observations, strict=False)
+        steps.append([call for call, seen in pairs if not seen.failed])
+    return steps
+
+
+def _only_checks(request: Request) -> bool:
+    """Whether a call can be pressed on the model, as no tool does more than find or reckon."""
+    return all(
+        tool.settings.effect == "read"
+        and (tool.name in (*SEARCHES, *_FACTLESS) or tool.name.endswith("_search"))
+        for tool in request.tools
+    )
 
 
 def _has_unseen_figure(request: Request, thought: str) -> bool:
     """Single digits are passed over, as most are counts or the numbers of steps."""
-
-    def figures(text: str) -> set[str]:
-        return set(re.findall(r"\d[\d.]*\d", text.replace(",", "")))
-
-    told = [part.text for turn in request.history for part in (turn, *turn.observations)]
-    return not figures(thought) <= figures(" ".join([request.system, *told]))
+    told = [request.system, *(turn.text for turn in request.history)]
+    told += [seen.text for turn in request.history for seen in turn.observations]
+    known = {key for text in told for seen in figures(text) for key in (*seen.keys, *seen.implied)}
+    return any(
+        known.isdisjoint(figure.keys)
+        and sum(map(str.isdigit, thought[figure.start : figure.end])) > 1
+        for figure in figures(thought)
+    )
 
 
 def _must_search(request: Request) -> bool:

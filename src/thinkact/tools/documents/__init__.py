@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,7 +38,7 @@ def documents(*paths: str | PathLike[str], passages: int = 3) -> AnyTool:
             return "That query's best passages were shown earlier. Answer, or try other words."
         queries.append(query)
         question = context.question[:_QUESTION_LENGTH] if context and not seen else ""
-        scored = islice(rank(searcher, query, question), passages + len(seen))
+        scored = rank(searcher, query, passages + len(seen), question).items()
         ranked = [passage for passage, score in scored if not seen or score >= _LATER_SCORE]
         # The best match is always given: a small model answers from whatever it read last.
         parts = [f"{p.heading} (shown earlier)\n{p.text}" for p in ranked[:1] if p in seen]

@@ -6,10 +6,9 @@ Queries are built from terms and never parsed, so no character in one has a spec
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from math import log
+from math import inf, log
 
 import msgspec
 from tantivy import Document, Occur, Query, SchemaBuilder, Searcher
@@ -34,8 +33,10 @@ _CANDIDATES = 30
 _TITLE_WEIGHT = 0.3
 _PAIR_WEIGHT = 0.1
 _LONGEST_NAME = 8
+_FEW_NAMES = 4
+# Each of this many passages costs two more searches. Later ones just follow by score.
+_CHAINED = 5
 # Each is added to a BM25 score, on a scale where the best one is 1.
-_BEST_FOR_QUERY = 0.6
 _NAMED_BY_ASKER = 0.6
 _NAMED_BY_FIRST = 1.0
 _NAMED_BY_OTHER = 0.6
@@ -50,42 +51,52 @@ def entry(passage: Passage, version: str) -> Document:
     return document
 
 
-def rank(searcher: Searcher, query: str, question: str = "") -> Iterator[tuple[Passage, float]]:
-    """Passages with their scores, each the one that adds most to those before it.
+def rank(searcher: Searcher, query: str, count: int, question: str = "") -> dict[Passage, float]:
+    """The best match for the query, then each time the passage that adds most, with their scores.
 
     That is one that matches the words still missing, or that an earlier one refers to by name.
     A model's query often leaves out the most telling words of the `question`, so they count too.
     """
     asked = terms(f"{query} {question}")[:_MAX_TERMS]
-    matches = _search(searcher, _query(asked))
+    matches = _search(searcher, _query(asked), max(count, _CANDIDATES))
     if not matches:
-        return
+        return {}
     best, wording = max(matches.values()), _phrase(asked)
     # What a passage is worth for its name, which is lost once a passage of that name is given.
     named = {name: _NAMED_BY_ASKER for p in matches if (name := _name(p.title)) in wording}
-    own = [*_search(searcher, _query(terms(query)[:_MAX_TERMS]), 1)]
-    given: dict[Passage, str] = {}
+    headings = ""
     missing = [term for term in asked if term not in STOP_WORDS]
     adding: dict[Passage, float] = {}
 
     def score(passage: Passage) -> float:
-        total = (matches[passage] + adding.get(passage, 0)) / best
+        total = (matches.get(passage, 0) + adding.get(passage, 0)) / best
         name = _name(passage.title)
-        if name and name in named and not any(name in other for other in given.values()):
+        if name and name in named and name not in headings:
             total += named[name] * _rarity(searcher, name)
-        return total + _BEST_FOR_QUERY * (passage in own)
+        return total
 
-    while left := [passage for passage in matches if passage not in given]:
-        chosen = max(left, key=score)
-        yield chosen, score(chosen)
+    own = _search(searcher, _query(terms(query)[:_MAX_TERMS])) or matches
+    top = max(own.values())
+    chosen = max(own, key=lambda passage: own[passage] / top + score(passage) / 2)
+    given = {chosen: inf}
+    left = [passage for passage in matches if passage != chosen]
+    while len(given) < min(count, _CHAINED):
         cited = _cited_by(searcher, chosen, asked)
-        for name in {_name(passage.title) for passage in cited}:
-            named[name] = named.get(name, 0) + (_NAMED_BY_OTHER if given else _NAMED_BY_FIRST)
+        names = {_name(passage.title) for passage in cited}
+        worth = _NAMED_BY_FIRST if len(given) == 1 else _NAMED_BY_OTHER
+        for name in names:
+            # One that names many others is a table of contents, and points at none of them.
+            named[name] = named.get(name, 0) + worth * min(1, _FEW_NAMES / len(names)) ** 2
         matches |= cited
-        given[chosen] = _phrase(terms(chosen.title.rpartition(" > ")[2]))
+        headings += _phrase(terms(chosen.title.rpartition(" > ")[2]))
         held = set(terms(f"{chosen.title} {chosen.text}"))
         missing = [term for term in missing if term not in held]
         adding = _search(searcher, _query(missing), 3 * _CANDIDATES)
+        if not (left := sorted((p for p in matches if p not in given), key=score, reverse=True)):
+            break
+        chosen = left.pop(0)
+        given[chosen] = score(chosen)
+    return given | {passage: score(passage) for passage in left[: count - len(given)]}
 
 
 def _search(searcher: Searcher, query: Query, count: int = _CANDIDATES) -> dict[Passage, float]:
