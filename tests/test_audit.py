@@ -171,7 +171,8 @@ async def test_forgetting_a_running_run_stops_it_and_leaves_nothing(tmp_path):
 
     async def slowly(request):
         thinking.set()
-        await asyncio.sleep(0.05)
+        while (await journal.info("r")).status == "running":
+            await asyncio.sleep(0.01)
         return call("browse")
 
     journal = Journal(tmp_path / "journal.db")

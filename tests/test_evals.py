@@ -131,8 +131,10 @@ async def test_concurrency_suits_the_model(name, most):
 
     async def line(request):
         running.append(request)
-        await asyncio.sleep(0.02)
         peaks.append(len(running))
+        while max(peaks) < most:
+            await asyncio.sleep(0.005)
+        await asyncio.sleep(0.02)
         running.pop()
         return "2"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -269,10 +270,10 @@ async def test_after_a_time_out_the_same_call_needs_approval(done):
 
 
 async def test_a_keyed_write_that_times_out_is_repeated_with_its_key(done):
-    @tool(effect="keyed", timeout=0.05)
+    @tool(effect="keyed", timeout=1)
     async def pay(amount: int, idempotency_key: str) -> str:
         done.append(idempotency_key)
-        await asyncio.sleep(5 if len(done) == 1 else 0)
+        await asyncio.sleep(60 if len(done) == 1 else 0)
         return "paid"
 
     model = ScriptedModel(call("pay", amount=5), call("pay", amount=5), seen)
@@ -356,11 +357,19 @@ async def test_a_read_is_retried(done):
     assert (await Gate([flaky]).call("flaky")).output == "up"
 
 
-async def test_the_cache_is_kept_apart_by_user_and_expires():
+@pytest.fixture
+def clock(monkeypatch):
+    """The guards' time, which moves only when a test moves it."""
+    clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("thinkact.guards.time", clock)
+    return clock
+
+
+async def test_the_cache_is_kept_apart_by_user_and_expires(clock):
     gate = Gate([tick], policy=Policy(tools={"tick": {"cache": 0.5}}))
     first, again, other = [(await gate.call("tick", user=u)).output for u in ("u1", "u1", "u2")]
     assert first == again != other
-    await asyncio.sleep(0.5)
+    clock.now += 0.6
     assert (await gate.call("tick", user="u1")).output != first
 
 
@@ -379,7 +388,7 @@ async def test_the_rate_limit_holds_across_runs():
     assert ["limited to 2 calls" in str(result) for result in results] == [False, False, True]
 
 
-async def test_the_breaker_opens_and_lets_a_trial_through_later(done):
+async def test_the_breaker_opens_and_lets_a_trial_through_later(done, clock):
     @tool(effect="read", breaker=(2, 0.5))
     async def down():
         done.append(1)
@@ -389,7 +398,7 @@ async def test_the_breaker_opens_and_lets_a_trial_through_later(done):
     for told in ("no route", "no route", "switched off"):
         with pytest.raises(ToolError, match=told):
             await gate.call("down")
-    await asyncio.sleep(0.5)
+    clock.now += 0.6
     with pytest.raises(ToolError, match="no route"):
         await gate.call("down")
     assert len(done) == 3

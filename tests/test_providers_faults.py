@@ -30,8 +30,8 @@ async def test_keep_alives_do_not_put_off_the_deadline():
 
 
 async def test_a_slow_reply_may_outlast_the_deadline_while_it_makes_progress():
-    slow = streamed(*(sse(delta(content="a")), 0.04) * 20, sse(delta("stop")))
-    async with standing_in(CHAT, slow, timeout=0.6, retries=0) as server:
+    slow = streamed(*(sse(delta(content="a")), 0.12) * 20, sse(delta("stop")))
+    async with standing_in(CHAT, slow, timeout=2, retries=0) as server:
         assert (await server.ask()).text == "a" * 20
 
 
@@ -239,6 +239,8 @@ async def test_the_cap_on_requests_holds_across_event_loops_and_cancels():
         nonlocal active, peak
         active += 1
         peak = max(peak, active)
+        while peak < 2:
+            await asyncio.sleep(0.005)
         await asyncio.sleep(0.02)
         active -= 1
         return await streamed(TWELVE)(http)

@@ -21,7 +21,7 @@ from thinkact.journal import Journal
 from thinkact.store import Append, Row, RunInfo, RunQuery
 from thinkact.testing import ScriptedModel, call
 
-BEAT = 0.2
+BEAT = 0.4
 
 
 @pytest.fixture

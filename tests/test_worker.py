@@ -19,7 +19,7 @@ from thinkact.model import Reply
 from thinkact.testing import ScriptedModel, call
 from thinkact.worker import PostgresDispatcher
 
-BEAT = 0.3
+BEAT = 0.5
 
 AGENT = """
 import asyncio, pathlib
