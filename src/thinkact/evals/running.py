@@ -20,6 +20,7 @@ from ..errors import ContextOverflow, JournalError, ModelError, ThinkactError, U
 from ..events import Json, Message, ModelReplied
 from ..model import Model, Request
 from ..prompt import Prompt
+from ..protocols.prompts import SHORT_ANSWER as SHORT_ANSWER
 from ..result import Result
 from ..run import Run
 from ..run_options import DEFAULT_USER
@@ -30,7 +31,6 @@ from .questions import Question, Source, read_questions
 from .results import Attempt, ResultsFile
 from .scorers import Scorer, built_in_metrics, score
 
-SHORT_ANSWER = "Give only the short answer, not a sentence."
 CONCURRENCY = 8
 _PROBE_SECONDS = 10.0
 

@@ -50,7 +50,7 @@ class JsonProtocol(NativeProtocol):
 
     def render(self, history: Sequence[Message], tools: Sequence[AnyTool]) -> Sequence[Message]:
         key, question, messages = (self.name, bool(tools)), "", []
-        for message in (*prompts.example(self.name, tools), *history):
+        for message in (*prompts.example(self.name, tools, history), *history):
             if message.role == "user" and not message.observations:
                 question = message.text
             if key not in message.memo:

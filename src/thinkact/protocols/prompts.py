@@ -6,8 +6,9 @@ Measure before changing a word: see docs/local-model.md.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -45,7 +46,8 @@ ASKED = "The question asks for"
 BREAKING_DOWN = "Let's break down the problem step by step.\n\n"
 WORKING = f"{BREAKING_DOWN}Step 1:"
 SEARCHES = ("search_documents", "wikipedia")
-_BRIEFLY = "Give only the short answer, not a sentence."
+SHORT_ANSWER = "Give only the short answer, not a sentence."
+_WANTS_SHORT = re.compile(r"(?i)\b(only|just) the (short answer|name|number)\b|\bin one word\b")
 _DONE = "That answers the question."
 _REPEATED_LENGTH = 1000
 _WORKED = {*SEARCHES, "calculate", "current_time"}
@@ -59,13 +61,22 @@ def describe(protocol: ProtocolName, tools: Sequence[AnyTool]) -> str:
     return "\n".join([_FORMATS[protocol], "", "Tools:", *map(_listed, tools)])
 
 
-def example(protocol: ProtocolName, tools: Sequence[AnyTool]) -> Sequence[Message]:
-    """Worked examples in the history's form, for the kinds of tool on offer."""
+def example(
+    protocol: ProtocolName, tools: Sequence[AnyTool], history: Sequence[Message]
+) -> Sequence[Message]:
+    """Worked examples in the history's form, for the kinds of tool on offer.
+
+    A small model answers at the length of the examples, whatever it is told, so they follow suit.
+    """
     if not tools or protocol != "text":
         return ()
     names = {tool.name for tool in tools}
     search = next((name for name in SEARCHES if name in names), "")
-    return _examples(search, "calculate" in names, not names <= _WORKED)
+    asked = (
+        turn.text for turn in reversed(history) if turn.role == "user" and not turn.observations
+    )
+    briefly = bool(search and _WANTS_SHORT.search(next(asked, "")[-_REPEATED_LENGTH:]))
+    return _examples(search, briefly, "calculate" in names, not names <= _WORKED)
 
 
 def user_turn(message: Message, question: str = "") -> str:
@@ -90,9 +101,9 @@ def closest_tool(name: str, description: str) -> str:
 
 
 @cache
-def _examples(search: str, calculate: bool, others: bool) -> tuple[Message, ...]:
+def _examples(search: str, briefly: bool, calculate: bool, others: bool) -> tuple[Message, ...]:
     turns = [
-        *(_searching(search) if search else ()),
+        *(_searching(search, briefly) if search else ()),
         # With documents, a calculation only ever follows a search.
         *(_calculating() if calculate and search != "search_documents" else ()),
         *(_reckoning(search) if search and calculate else ()),
@@ -111,21 +122,20 @@ def _step(thought: str, tool: str, *calls: tuple[Json, str], question: str) -> l
     ]
 
 
-def _looked_up(
-    tool: str, question: str, *steps: tuple[str, str, str], thought: str, answer: str
-) -> list[Message]:
-    """Each step is a thought, a query and what was found."""
-    turns = [Message("user", question)]
-    for why, query, found in steps:
-        turns += _step(why, tool, ({"query": query}, found), question=question)
-    return [*turns, Message("assistant", answer, thought)]
+def _searching(tool: str, briefly: bool) -> list[Message]:
+    def asked(
+        question: str, *steps: tuple[str, str, str], thought: str, short: str, full: str
+    ) -> list[Message]:
+        """Each step is a thought, a query and what was found."""
+        question = f"{question}\n{SHORT_ANSWER}" if briefly else question
+        turns = [Message("user", question)]
+        for why, query, found in steps:
+            turns += _step(why, tool, ({"query": query}, found), question=question)
+        return [*turns, Message("assistant", short if briefly else full, thought)]
 
-
-def _searching(tool: str) -> list[Message]:
-    asked = partial(_looked_up, tool)
     return [
         *asked(
-            f"Which is older, Tessel Hall or Brae Mill?\n{_BRIEFLY}",
+            "Which is older, Tessel Hall or Brae Mill?",
             (
                 f"{NEED} the year of each.",
                 "Tessel Hall, Brae Mill",
@@ -134,7 +144,8 @@ def _searching(tool: str) -> list[Message]:
             thought=f"{ASKED} one of the two: the older one.\n"
             f"{RESULT} says that Tessel Hall opened in 1931, and that Brae Mill is from 1874.\n"
             "1931 is later than 1874, so Tessel Hall is younger and Brae Mill is older.",
-            answer="Brae Mill",
+            short="Brae Mill",
+            full="Brae Mill is older. It dates from 1874, and Tessel Hall from 1931.",
         ),
         *asked(
             "The firm that built the Orlin Tower is based in what town?",
@@ -151,10 +162,11 @@ def _searching(tool: str) -> list[Message]:
                 "Venn Works\nVenn Works is a builder with its head office in Dunmere.",
             ),
             thought=f'{NEW_RESULT} says of Venn Works "its head office in Dunmere". {_DONE}',
-            answer="The Orlin Tower was built by Venn Works, which is based in Dunmere.",
+            short="Dunmere",
+            full="The Orlin Tower was built by Venn Works, which is based in Dunmere.",
         ),
         *asked(
-            f"Are Kell and Morva both islands?\n{_BRIEFLY}",
+            "Are Kell and Morva both islands?",
             (
                 f"{NEED} to know what each is.",
                 "Kell, Morva",
@@ -163,10 +175,11 @@ def _searching(tool: str) -> list[Message]:
             thought=f"{ASKED} yes or no: whether both are islands.\n"
             f"{RESULT} says that Kell is an island, and that Morva is a port.\n"
             "So only one of them is an island.",
-            answer="No",
+            short="No",
+            full="No. Kell is an island, but Morva is a port.",
         ),
         *asked(
-            f"When did the author of Salt Year win a prize?\n{_BRIEFLY}",
+            "When did the author of Salt Year win a prize?",
             (
                 f"{NEED} the author of Salt Year first.",
                 "Salt Year author",
@@ -176,13 +189,8 @@ def _searching(tool: str) -> list[Message]:
             thought=f"{ASKED} a date: the one when the author won a prize.\n"
             f"{RESULT} says that the author of Salt Year is Ina Roe.\n"
             f'About the prize of Ina Roe, it says "won the Ferris Medal on 4 May 1988". {_DONE}',
-            answer="4 May 1988",
-        ),
-        *asked(
-            "What is the flower of Arnshire?",
-            (f"{NEED} to look up Arnshire.", "Arnshire flower", "Arnshire\nFlower: sea pink"),
-            thought=f"{ASKED} a flower.\n{RESULT} says that it is the sea pink. {_DONE}",
-            answer="The flower of Arnshire is the sea pink.",
+            short="4 May 1988",
+            full="Its author, Ina Roe, won the Ferris Medal on 4 May 1988.",
         ),
     ]
 
