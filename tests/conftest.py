@@ -1,6 +1,7 @@
 """Keeps every test away from the user's keys, journal and network."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,8 @@ from platformdirs import user_cache_path
 
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+# A shell starts background jobs with Ctrl-C ignored, and the tests of cancelling send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 PREFIXES = (
     *("THINKACT_", "OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_", "GROQ_"),

@@ -186,3 +186,10 @@ def test_text_streams_the_thought_and_then_the_answer():
 def test_reasoning_passes_through_and_a_discard_starts_afresh():
     deltas = streamed("native", [ThoughtDelta("Hm."), "<tool_call>", Discard(), "Hello"])
     assert deltas == [ThoughtDelta("Hm."), Discard(), TextDelta("Hello")]
+
+
+@pytest.mark.parametrize(("wish", "briefly"), [("", False), (" Give just the name.", True)])
+def test_the_examples_answer_at_the_length_that_is_asked_for(wish, briefly):
+    search = Tool(lambda query: "", name="search_documents")
+    shown = protocol_named("text").render([Message("user", f"Who built it?{wish}")], [search])
+    assert any(message.text.endswith("Answer: Dunmere") for message in shown) == briefly
