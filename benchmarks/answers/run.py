@@ -5,6 +5,7 @@ import asyncio
 import sys
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from statistics import median
 
 import bfcl
 import peers
@@ -107,7 +108,7 @@ def table_row(case, file, rows):
         f"{scores['f1'].mean:.1%}" if metric == "exact_match" else "",
         f"{usage.steps / count:.1f}",
         f"{usage.tokens / count:,.0f}",
-        f"{usage.seconds / count:.1f}",
+        f"{median(a.usage.seconds for a in attempts):.1f}",
         sum(bool(a.faults) for a in attempts),
         sum(not (a.answer or (metric == "bfcl" and a.calls)) for a in attempts),
         flagged(1),
