@@ -22,7 +22,7 @@ _NAMES_REPOSITORY = re.compile(rf"(?i)(?:\brepo(?:sitory)? |github\.com/){_SLUG}
 
 def grounded(request: Request) -> Request:
     """The request with its tools' schemas narrowed. Only the grammar sees these."""
-    asked = "\n".join(message.text for message in request.history if message.role == "user")
+    asked = _users_words(request)
     seen = "\n".join(result.text for message in request.history for result in message.observations)
     choices: Json = {}
     if _NAMES_REPOSITORY.search(asked):
@@ -42,7 +42,7 @@ def dated(request: Request, thought: str) -> Request:
     named = [_days(figure) for figure in figures(thought) if figure.kind == "date"]
     if not named or not all(named):
         return request
-    asked = "\n".join(message.text for message in request.history if message.role == "user")
+    asked = _users_words(request)
     since = [day for days in (*named, *map(_days, figures(asked))) for day in days]
     choices = {
         "since": since,
@@ -50,6 +50,10 @@ def dated(request: Request, thought: str) -> Request:
     }
     tools = (_narrowed(t, choices, []) if t.name == "current_time" else t for t in request.tools)
     return replace(request, tools=tuple(tools))
+
+
+def _users_words(request: Request) -> str:
+    return "\n".join(message.text for message in request.history if message.role == "user")
 
 
 def _days(figure: Figure) -> list[str]:

@@ -145,14 +145,13 @@ def _only_checks(request: Request) -> bool:
 
 def _has_unseen_figure(request: Request, thought: str) -> bool:
     """Single digits are passed over, as most are counts or the numbers of steps."""
+    stated = [f for f in figures(thought) if sum(map(str.isdigit, thought[f.start : f.end])) > 1]
+    if not stated:
+        return False
     told = [request.system, *(turn.text for turn in request.history)]
     told += [seen.text for turn in request.history for seen in turn.observations]
     known = {key for text in told for seen in figures(text) for key in (*seen.keys, *seen.implied)}
-    return any(
-        known.isdisjoint(figure.keys)
-        and sum(map(str.isdigit, thought[figure.start : figure.end])) > 1
-        for figure in figures(thought)
-    )
+    return any(known.isdisjoint(figure.keys) for figure in stated)
 
 
 def _must_search(request: Request) -> bool:
