@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from itertools import product
 from pathlib import Path
 
 from thinkact.core.tool.definition import Tool
@@ -34,8 +35,8 @@ def load(folder):
     return list(tools.values()), questions
 
 
-def recall(index, questions, count):
-    found = (name in [t.name for t in index.search(text, count)] for text, name in questions)
+def recall(find, questions, count):
+    found = (name in [t.name for t in find(text, count)] for text, name in questions)
     return sum(found) / len(questions)
 
 
@@ -50,11 +51,12 @@ def main():
         name: [question for rows in questions.values() for question in rows[start::2]]
         for start, name in enumerate(["odd rows, for tuning", "even rows, held out"])
     }
-    for name, part in parts.items():
+    index.search("load the model, and embed the tools", 1)
+    for find, (name, part) in product((index.suggest, index.search), parts.items()):
         began = time.process_time()
-        shares = [f"top {count} {recall(index, part, count):.1%}" for count in (1, 5, 10)]
+        shares = [f"top {count} {recall(find, part, count):.1%}" for count in (1, 5, 8)]
         each = (time.process_time() - began) / len(part) / len(shares) * 1000
-        print(f"{name}, {len(part)} questions: {', '.join(shares)}; {each:.2f} ms a search")
+        print(f"{find.__name__}, {len(part)} {name}: {', '.join(shares)}; {each:.2f} ms each")
 
 
 if __name__ == "__main__":

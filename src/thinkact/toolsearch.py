@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
-
-import numpy as np
-from platformdirs import user_cache_path
+from typing import TYPE_CHECKING, Any
 
 from thinkact.core.tool.definition import AnyTool
 from thinkact.errors import ModelError
+from thinkact.plumbing.bm25 import WordIndex
 from thinkact.plumbing.words import STOP_WORDS, terms
-from thinkact.ranking import Embedder, Vectors, embedder
-from thinkact.ranking.bm25 import WordIndex
-from thinkact.ranking.stored import VectorFile, key_of
-from thinkact.ranking.texts import fused
+
+if TYPE_CHECKING:
+    from thinkact.ranking import Embedder, Vectors
 
 # How much a word counts in the name, the description and the parameters.
 _WEIGHTS = (3.0, 1.5, 1.0)
@@ -26,15 +24,18 @@ _LONG_PARAMETERS = 2_000
 _EMBEDDED_CHARACTERS = 600
 _PREFIX = 4
 _PREFIX_WEIGHT = 0.5
+# Of a question in another language than the tools', up to this share of words match by chance.
+_CHANCE_SHARE = 0.2
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 log = logging.getLogger("thinkact")
 
 
 class ToolIndex:
-    """An index of tools by their words and meaning. It never changes, so any thread may search it.
+    """An index of tools by their words and meaning. Any thread may search it.
 
-    Building it blocks while new tools are embedded. Their vectors are kept in the user's cache.
+    The first search by meaning blocks while the embedding model loads and new tools are embedded.
+    Their vectors are kept in the user's cache.
 
     Args:
         tools: What to search.
@@ -44,25 +45,58 @@ class ToolIndex:
         self._tools = tuple(tools)
         self._places = {tool.name.lower(): place for place, tool in enumerate(tools)}
         self._words = WordIndex([_fields(tool) for tool in tools], _WEIGHTS)
-        self._model = embedder() if tools else None
-        self._vectors = None
-        try:
-            if self._model:
-                self._vectors = _vectors(self._model, [*map(_embedded_text, tools)])
-        except ModelError as error:
-            log.warning("Tools are found by their words alone. %s", error)
+        self._meaning: tuple[Embedder | None, Vectors | None] | None = None
+        self._embedding = threading.Lock()
 
     def search(self, query: str, count: int) -> list[AnyTool]:
-        """Up to `count` tools that fit the query, best first. Ties keep their order."""
-        weights = {f: _PREFIX_WEIGHT if f.endswith("*") else 1.0 for f in _features(query)}
-        places = [*fused(self._words.scores(weights), self._model, self._vectors, query, count)]
+        """Up to `count` tools that fit the query by words and meaning, best first.
+
+        Ties keep their order.
+        """
+        from thinkact.ranking.texts import fused
+
+        with self._embedding:
+            self._meaning = self._meaning or _embedded(self._tools)
+        scores = self._words.scores(_weights(query))
+        return self._first(fused(scores, *self._meaning, query, count), query, count)
+
+    def suggest(self, question: str, count: int) -> list[AnyTool]:
+        """Like `search`, but by words alone, with no model, unless the tools use other words."""
+        weights = _weights(question)
+        words = [feature for feature in weights if not feature.endswith("*")]
+        known = [word for word in words if self._words.holders(word)]
+        if words and len(known) <= _CHANCE_SHARE * len(words):
+            return self.search(question, count)
+        scores = self._words.scores(weights)
+        return self._first(sorted(scores, key=scores.__getitem__, reverse=True), question, count)
+
+    def _first(self, ranked: Iterable[int], query: str, count: int) -> list[AnyTool]:
+        """The tools at these places, after any whose name the query is."""
+        places = [*ranked]
         if (named := self._places.get(query.strip().lower())) is not None:
             places.insert(0, named)
         return [self._tools[place] for place in islice(dict.fromkeys(places), count)]
 
 
+def _embedded(tools: Sequence[AnyTool]) -> tuple[Embedder | None, Vectors | None]:
+    """The embedding model and the tools' vectors, if there is a model and it works."""
+    from thinkact.ranking import embedder
+
+    try:
+        if tools and (model := embedder()):
+            return model, _vectors(model, [*map(_embedded_text, tools)])
+    except ModelError as error:
+        log.warning("Tools are found by their words alone. %s", error)
+    return None, None
+
+
 def _vectors(model: Embedder, texts: list[str]) -> Vectors:
     """A row for each text. Where the cache cannot be used, each process embeds them itself."""
+    import numpy as np
+    from platformdirs import user_cache_path
+
+    from thinkact.ranking.stored import VectorFile, key_of
+
     file = VectorFile(user_cache_path("thinkact") / "tools", model.name)
     known: dict[int, Vectors] = {}
     with suppress(OSError):
@@ -90,6 +124,10 @@ def _parameters(tool: AnyTool) -> str:
     prose = " ".join(_prose(tool.schema))
     # A long one would mention nearly every word, so then only the names count.
     return prose if len(prose) <= _LONG_PARAMETERS else " ".join(tool.schema["properties"])
+
+
+def _weights(query: str) -> dict[str, float]:
+    return {f: _PREFIX_WEIGHT if f.endswith("*") else 1.0 for f in _features(query)}
 
 
 def _features(text: str) -> list[str]:

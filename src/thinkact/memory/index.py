@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thinkact.journal.memories import MemoryRow
+from thinkact.plumbing.bm25 import WordIndex
 from thinkact.ranking import Embedder, Vectors, fuse, terms
-from thinkact.ranking.bm25 import WordIndex
 from thinkact.ranking.fusion import closest
 from thinkact.ranking.texts import query_terms
 

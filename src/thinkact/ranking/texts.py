@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import islice
 
 from thinkact.errors import ModelError
+from thinkact.plumbing.bm25 import WordIndex
 from thinkact.plumbing.words import STOP_WORDS, terms
 
-from .bm25 import WordIndex
 from .choosing import embedder
 from .embedding import Embedder, Vectors
 from .fusion import closest, fuse

@@ -52,15 +52,16 @@ class Menu:
             self.tools = {FIND_TOOLS: Tool(self.find_tools, effect="read")} | self.tools
             self._index: ToolIndex | None = None
             self._indexing = threading.Lock()
+            self._suggested = lru_cache(_KEPT_SEARCHES)(self._suggest)
             self._found = lru_cache(_KEPT_SEARCHES)(self._search)
 
-    async def search(self, query: str) -> list[AnyTool]:
-        """The best matches. They are kept, so that `offer` has them without waiting."""
-        return await in_thread(self._found, query)
+    async def search_ahead(self, run: Run) -> None:
+        """Do on a thread the searches that `offer` will need. Their results are kept."""
+        await in_thread(self._matches, run)
 
     async def find_tools(self, query: str) -> str:
         """Find more tools by describing what you need to do. You can then call them."""
-        found = await self.search(query)
+        found = await in_thread(self._found, query)
         lines = (f"{tool.name}: {tool.description[:200]}" for tool in found)
         return "\n".join(lines) or "No tool fits that. Try other words."
 
@@ -77,7 +78,7 @@ class Menu:
         return self.tools | {READ_RESULT: reading_tool()}
 
     def _matches(self, run: Run) -> tuple[AnyTool, ...]:
-        wanted = self._found(run.state.started.question)
+        wanted = self._suggested(run.state.started.question)
         recent = [call.call for call in run.state.calls.values()][-2 * SHOWN_WHOLE :]
         for call in recent:
             if call.tool == FIND_TOOLS:
@@ -92,13 +93,19 @@ class Menu:
             *unique[MATCHES:][MATCHES - SHOWN_WHOLE :],
         )
 
+    def _suggest(self, question: str) -> list[AnyTool]:
+        return self._indexed().suggest(question, MATCHES)
+
     def _search(self, query: str) -> list[AnyTool]:
         """Blocks for seconds the first time, and for milliseconds with each new query."""
+        return self._indexed().search(query, MATCHES)
+
+    def _indexed(self) -> ToolIndex:
         from thinkact.toolsearch import ToolIndex
 
         with self._indexing:
             self._index = self._index or ToolIndex(self._all)
-        return self._index.search(query, MATCHES)
+        return self._index
 
 
 class Toolbox:
@@ -148,7 +155,7 @@ class Toolbox:
             self._menus[key] = Menu(tools, visible)
         menu = self._menus[key]
         if menu.is_searched:
-            await menu.search(run.state.started.question)
+            await menu.search_ahead(run)
         return menu
 
     async def briefing(self, run: Run) -> Briefing | None:

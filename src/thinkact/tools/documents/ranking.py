@@ -10,9 +10,9 @@ from math import inf, log
 
 from tantivy import Occur, Query, Searcher
 
+from thinkact.plumbing.bm25 import rarity
 from thinkact.plumbing.words import STOP_WORDS, terms
 from thinkact.ranking import fuse
-from thinkact.ranking.bm25 import rarity
 from thinkact.ranking.texts import without_stop_words
 from thinkact.reading import Passage
 

@@ -6,9 +6,11 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.5
@@ -66,17 +68,28 @@ class WordIndex:
         Args:
             query: Each term and its weight.
         """
-        scores = self.all_scores(query)
-        positions = np.flatnonzero(scores)
-        return dict(zip(positions.tolist(), scores[positions].tolist(), strict=True))
+        totals: defaultdict[int, float] = defaultdict(float)
+        for term, share in self._shares(query).items():
+            for position, match in zip(*self._holders[term], strict=True):
+                totals[position] += share * match
+        return dict(sorted(totals.items()))
 
     def all_scores(self, query: Mapping[str, float]) -> NDArray[np.float64]:
-        """`scores` as an array with a place for every text."""
-        totals, full = np.zeros(self._total), 0.0
-        for term, weight in query.items():
-            positions, matches = self._holders.get(term, ((), ()))
-            worth = weight * rarity(len(positions), self._total)
-            full += worth
-            if positions:
-                totals[np.asarray(positions)] += worth * np.asarray(matches)
-        return totals / (full or 1)
+        """`scores` as an array with a place for every text, which is quicker for very many."""
+        import numpy as np
+
+        totals = np.zeros(self._total)
+        for term, share in self._shares(query).items():
+            positions, matches = self._holders[term]
+            totals[np.asarray(positions)] += share * np.asarray(matches)
+        return totals
+
+    def holders(self, term: str) -> int:
+        """How many of the texts have this term."""
+        return len(self._holders[term][0]) if term in self._holders else 0
+
+    def _shares(self, query: Mapping[str, float]) -> dict[str, float]:
+        """Each term's share of the whole query's weight, for those that some text has."""
+        worths = {t: weight * rarity(self.holders(t), self._total) for t, weight in query.items()}
+        full = sum(worths.values()) or 1
+        return {term: worth / full for term, worth in worths.items() if term in self._holders}
