@@ -1,9 +1,8 @@
 """Reads one HTTP response into a reader, within limits on its size and on stalls."""
 
-import asyncio
-
 import aiohttp
 
+from thinkact.plumbing.deadlines import Deadline
 from thinkact.plumbing.http import read_start
 
 from .endpoint import Endpoint
@@ -16,32 +15,8 @@ _MAX_REPLY_BYTES = 128 << 20
 _MAX_ERROR_BYTES = 1 << 20
 
 
-class StallTimer:
-    """Expires a deadline once progress stops. Cheaper than moving the deadline for each token."""
-
-    def __init__(self, deadline: asyncio.Timeout, seconds: float) -> None:
-        self._deadline = deadline
-        self._seconds = seconds
-        self.loop = asyncio.get_running_loop()
-        self.progressed = self.loop.time()
-        self.timer = self.loop.call_later(seconds, self._check)
-
-    def shorten(self, seconds: float) -> None:
-        if seconds < self._seconds:
-            self.timer.cancel()
-            self._seconds = seconds
-            self.timer = self.loop.call_later(seconds, self._check)
-
-    def _check(self) -> None:
-        due = self.progressed + self._seconds
-        if due > self.loop.time():
-            self.timer = self.loop.call_at(due, self._check)
-        else:
-            self._deadline.reschedule(due)
-
-
 async def receive(
-    response: aiohttp.ClientResponse, endpoint: Endpoint, reader: Reader, stall_timer: StallTimer
+    response: aiohttp.ClientResponse, endpoint: Endpoint, reader: Reader, stall: Deadline
 ) -> None:
     content = response.content
     if response.status >= 300:
@@ -56,8 +31,9 @@ async def receive(
         if content.at_eof():
             break
         if reader.progress != progress:
-            progress, stall_timer.progressed = reader.progress, stall_timer.loop.time()
+            progress = reader.progress
+            stall.restart()
         if reader.finish_reason:
             # Reading on gets the usage and keeps the connection, but a server may never end.
-            stall_timer.shorten(_DRAIN_SECONDS if reader.closed else _USAGE_SECONDS)
+            stall.shorten(_DRAIN_SECONDS if reader.closed else _USAGE_SECONDS)
     parser.end()

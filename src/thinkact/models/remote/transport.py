@@ -7,7 +7,6 @@ import logging
 import random
 from contextlib import suppress
 from importlib import import_module
-from io import BytesIO
 from typing import Any
 
 import aiohttp
@@ -21,6 +20,7 @@ from thinkact.errors import ContextOverflow, MediaRefused, ModelError
 from thinkact.events import Discard, Json, Retrying
 from thinkact.model import Emit, Model, RawCall, Reply, Request
 from thinkact.models.settings import checked
+from thinkact.plumbing.deadlines import Deadline
 from thinkact.plumbing.http import Connections
 from thinkact.plumbing.slots import slots_for
 from thinkact.plumbing.threads import in_thread
@@ -30,13 +30,13 @@ from .endpoint import Endpoint
 from .failures import Failure
 from .formats.wire import Reader, Wire
 from .providers import FEWER_IMAGES, WireName
-from .receiving import StallTimer, receive
+from .receiving import receive
+from .sending import RequestBody
 
 log = logging.getLogger("thinkact")
 
 _CONNECTING = aiohttp.ClientTimeout(total=None, sock_connect=15)
 _FIRST_PAUSE = 0.5
-_LARGE_BODY = 1 << 20  # aiohttp warns of plain bytes above this size
 _MAX_CHANGES = 20
 _REASON_CHARACTERS = 300
 # Hardly any hosted model's window is smaller, so shorter conversations need not load the list.
@@ -73,7 +73,9 @@ class RemoteModel(Model):
         while True:
             wire = self._wire
             revision = wire.revision
-            body, opaque_extra = wire.body(request, without_reasoning)
+            data, opaque_extra = wire.body(request, without_reasoning)
+            body = RequestBody(data)
+            del data  # so that it is freed once it is sent
             reader = wire.reader(wire, request, emit)
             try:
                 await self._exchange(body, reader)
@@ -123,30 +125,27 @@ class RemoteModel(Model):
         for header, value in () if self._endpoint.cloud_credentials else wire.headers.items():
             self._endpoint.headers.setdefault(header, value)
 
-    async def _exchange(self, body: bytes, reader: Reader) -> None:
+    async def _exchange(self, body: RequestBody, reader: Reader) -> None:
         """Make one request, and return only if the reader then holds a whole reply."""
         endpoint = self._endpoint
         session = await self._connections.session()
         await self._slots.take()
+        stall = Deadline(self._settings.timeout)
         try:
-            async with asyncio.timeout(None) as deadline:
-                stall_timer = StallTimer(deadline, self._settings.timeout)
-                try:
-                    url, headers = await endpoint.authorize(self._url, body)
-                    async with session.post(
-                        url,
-                        data=body if len(body) < _LARGE_BODY else BytesIO(body),
-                        headers=headers,
-                        proxy=endpoint.proxy,
-                        timeout=_CONNECTING,
-                        allow_redirects=False,
-                    ) as response:
-                        await receive(response, endpoint, reader, stall_timer)
-                finally:
-                    stall_timer.timer.cancel()
+            with stall:
+                url, headers = await endpoint.authorize(self._url, body.data)
+                async with session.post(
+                    url,
+                    data=body,
+                    headers=headers,
+                    proxy=endpoint.proxy,
+                    timeout=_CONNECTING,
+                    allow_redirects=False,
+                ) as response:
+                    await receive(response, endpoint, reader, stall)
         except (aiohttp.ClientError, OSError) as error:
             if not reader.finish_reason:
-                raise self._connection_failure(error, deadline.expired()) from None
+                raise self._connection_failure(error, stall.expired) from None
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
             if not reader.finish_reason:
                 raise Failure(f"the reply is cut short or unreadable ({error})") from None

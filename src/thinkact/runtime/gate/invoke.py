@@ -8,6 +8,7 @@ import inspect
 from thinkact.core.tool.results import Output, run_function
 from thinkact.errors import OutcomeUnknown, ToolError
 from thinkact.events import Json
+from thinkact.plumbing.deadlines import Deadline
 from thinkact.plumbing.threads import in_thread
 from thinkact.runtime.files.returned import with_text
 
@@ -55,32 +56,21 @@ async def _retried(call: BoundCall, kwargs: Json, output: Output) -> Output:
 
 async def _attempt(call: BoundCall, kwargs: Json, timeout: float) -> tuple[Output, bool]:
     """The result of one attempt, and whether another could end differently."""
-    tool, task, timed_out = call.tool, asyncio.current_task(), False
-    assert task is not None
-    can_straggle = call.effect != "read" and not inspect.iscoroutinefunction(call.function)
+    tool, function, deadline = call.tool, call.function, Deadline(timeout)
+    can_straggle = call.effect != "read" and not inspect.iscoroutinefunction(function)
     attempt = ThreadAttempt(call) if can_straggle else None
-
-    def time_out() -> None:
-        nonlocal timed_out
-        timed_out = task.cancel()
-
-    # A bare timer, since `asyncio.timeout` would add several percent to the cost of a step.
-    timer = task.get_loop().call_later(timeout, time_out)
     try:
-        try:
-            return await run_function(attempt or call.function, kwargs), False
-        finally:
-            timer.cancel()
-            if timed_out:
-                task.uncancel()
+        with deadline:
+            return await run_function(attempt or function, kwargs), False
     except OutcomeUnknown as error:
         text, broke_off = str(error), True
     except ToolError as error:
         return Output(str(error), "error"), False
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if attempt and isinstance(error, asyncio.CancelledError):
+        timed_out, is_cancel = deadline.expired, isinstance(error, asyncio.CancelledError)
+        if attempt and (timed_out or is_cancel):
             attempt.abandon(call.run.journal)
-        if isinstance(error, asyncio.CancelledError) and task.cancelling():
+        if is_cancel and (task := asyncio.current_task()) and task.cancelling():
             raise
         text = f"{tool.name} raised {type(error).__name__}: {error}"
         if timed_out:
