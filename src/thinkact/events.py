@@ -6,7 +6,6 @@ added with a default, but renaming or removing one needs a new FORMAT and a migr
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
@@ -195,10 +194,10 @@ class Message(Struct, frozen=True, omit_defaults=True, dict=True):
         """The text without its files, and without what was recalled from memory."""
         return self.question or self.text
 
-    @cached_property
-    def memo(self) -> dict[object, Any]:
+    @property
+    def memo(self) -> dict[str, Any]:
         """Where each renderer keeps its form of this message, so that it is made only once."""
-        return {}
+        return self.__dict__
 
 
 class Overrides(Struct, frozen=True, omit_defaults=True, gc=False):

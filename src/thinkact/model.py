@@ -16,7 +16,7 @@ ProtocolName: TypeAlias = Literal["native", "json", "text"]
 Emit: TypeAlias = Callable[[Delta], None]
 T = TypeVar("T")
 
-_BLOCK = 64
+_BLOCK_SIZES = (96, 12)
 UNPRICED = Usage(cost=None)
 
 
@@ -137,17 +137,18 @@ class Model(ABC):
         """Release connections and memory. The model may be used again afterwards."""
 
 
-def rendered(messages: Sequence[Message], key: object, render: Callable[[Message], T]) -> list[T]:
+def rendered(messages: Sequence[Message], key: str, render: Callable[[Message], T]) -> list[T]:
     """Each message's form under `key`, made once however many requests it is part of."""
     forms: list[T] = []
     # Long histories are mostly unchanged, so the message after each block keeps the block's forms.
-    done, block_key = 0, (key, "block")
-    for end in range(_BLOCK, len(messages), _BLOCK):
-        block, memo = messages[done:end], messages[end].memo
-        cached = memo.get(block_key)
-        if not cached or cached[0] != block:
-            cached = memo[block_key] = block, rendered(block, key, render)
-        forms += cached[1]
-        done = end
-    forms += [m.memo.get(key) or m.memo.setdefault(key, render(m)) for m in messages[done:]]
+    done, block_key = 0, f"{key}, in a block"
+    for size in _BLOCK_SIZES:
+        for end in range(done + size, len(messages), size):
+            block, memo = messages[done:end], vars(messages[end])
+            cached = memo.get(block_key)
+            if not cached or cached[0] != block:
+                cached = memo[block_key] = block, rendered(block, key, render)
+            forms += cached[1]
+            done = end
+    forms += [vars(m).get(key) or m.memo.setdefault(key, render(m)) for m in messages[done:]]
     return forms

@@ -160,8 +160,10 @@ def _redact(text: str) -> str:
     for value in _values:
         text = text.replace(value, MARK)
     for shape, hints in _HINTS.items():
-        if any(hint in text for hint in hints):
-            text = _pattern(shape).sub(rf"\1{MARK}" if shape == "@" else MARK, text)
+        for hint in hints:
+            if hint in text:
+                text = _pattern(shape).sub(rf"\1{MARK}" if shape == "@" else MARK, text)
+                break
     return text
 
 

@@ -260,7 +260,7 @@ def _reply(state: State, event: ev.ModelReplied) -> None:
 
 def _inherit(state: State, event: _Inherited) -> None:
     state.untrusted |= event.untrusted
-    for call, key in by_digest(event.unsure).items():
+    for call, key in by_digest(event.unsure).items() if event.unsure else ():
         if key is None:
             state.unknown_outcomes.pop(call, None)
         else:
@@ -286,13 +286,18 @@ def _finish_call(state: State, event: ev.CallFinished) -> None:
         state.unknown_outcomes[call_digest(event.tool, call.started.args)] = call.started.key
     elif call.started and state.unknown_outcomes and event.outcome == "ok":
         state.unknown_outcomes.pop(call_digest(event.tool, call.started.args), None)
-    if not state.batch or not all(member.finished for member in state.batch):
-        return
-    results = {
-        fingerprint(member.call.tool, member.call.args): hash(member.finished.output)
-        for member in state.batch
-        if member.finished
-    }
+    for member in reversed(state.batch):
+        if not member.finished:
+            return
+    if state.batch:
+        _finish_batch(state)
+
+
+def _finish_batch(state: State) -> None:
+    results = {}
+    for member in state.batch:
+        assert member.finished
+        results[fingerprint(member.call.tool, member.call.args)] = hash(member.finished.output)
     for key, result in results.items():
         last, count = state.results_seen.get(key, (None, 0))
         count = count + 1 if result == last else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +33,7 @@ class Redact(Hook):
         wanted = kinds_or_patterns or tuple(KINDS)
         self._replacers = [replacer for kind, replacer in KINDS.items() if kind in wanted]
         self._replacers += [_replacer_of(pattern) for pattern in wanted if pattern not in KINDS]
+        self._memo_key = f"redacted by {os.urandom(8).hex()}"
 
     def text(self, text: str) -> str:
         """The text without the data."""
@@ -46,8 +48,8 @@ class Redact(Hook):
         self, request: Request, context: Context[Any], proceed: Callable[[Request], Any]
     ) -> Reply:
         # A graph node's prompt, and turns from before this hook was added, were never checked.
-        messages = rendered(request.messages, self, self._message)
-        history = rendered(request.history, self, self._message)
+        messages = rendered(request.messages, self._memo_key, self._message)
+        history = rendered(request.history, self._memo_key, self._message)
         reply: Reply = await proceed(replace(request, messages=messages, history=history))
         return replace(reply, text=self.text(reply.text), reasoning=self.text(reply.reasoning))
 

@@ -144,7 +144,8 @@ class Journal:
         """The state in which `run` begins: all that its conversation has seen before it."""
         if conversation is None:
             return State(), []
-        turns = await self.store.turns(user, conversation)
+        if not (turns := await self.store.turns(user, conversation)):
+            return State(), turns
         if run in (ids := [id for id, _ in turns]):
             del turns[ids.index(run) :]
         known, state = self._conversations.get((user, conversation)) or ([], State())

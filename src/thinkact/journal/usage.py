@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ def usage_since_last_end(events: Sequence[ev.AnyEvent]) -> list[UsageRow]:
     """
     started = events[0]
     assert isinstance(started, ev.RunStarted)
-    spent: dict[tuple[int, str, bool], list[ev.Usage]] = {}
+    spent: dict[tuple[int, str, bool], ev.Usage] = {}
     for event in reversed(events[:-1]):
         if type(event) is ev.ModelReplied:
             model = event.model
@@ -66,26 +67,26 @@ def usage_since_last_end(events: Sequence[ev.AnyEvent]) -> list[UsageRow]:
         else:
             continue
         key = day_of(event.at), model, event.usage.cost is not None
-        spent.setdefault(key, []).append(event.usage)
+        spent[key] = spent[key] + event.usage if key in spent else event.usage
     return [
         UsageRow(
             started.user,
             *key,
-            sum(usage.input_tokens for usage in usages),
-            sum(usage.output_tokens for usage in usages),
-            sum(usage.cached_tokens for usage in usages),
-            sum(usage.cache_write_tokens for usage in usages),
-            sum(usage.steps for usage in usages),
-            sum(usage.cost or 0.0 for usage in usages),
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cached_tokens,
+            usage.cache_write_tokens,
+            usage.steps,
+            usage.cost or 0.0,
         )
-        for key, usages in spent.items()
+        for key, usage in spent.items()
     ]
 
 
 def added(first: UsageRow | None, second: UsageRow) -> UsageRow:
     if first is None:
         return second
-    sums = map(sum, zip(first[KEY_FIELDS:], second[KEY_FIELDS:], strict=True))  # type: ignore[arg-type]
+    sums = map(operator.add, first[KEY_FIELDS:], second[KEY_FIELDS:])
     return UsageRow._make((*first[:KEY_FIELDS], *sums))
 
 

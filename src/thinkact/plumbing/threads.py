@@ -14,6 +14,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from types import FunctionType
 from typing import Any, TypeAlias, TypeVar
 
 from thinkact.errors import UsageError
@@ -107,10 +108,16 @@ def _start(work: Callable[[], None]) -> None:
     inbox.put(partial(contextvars.copy_context().run, work))
 
 
+def is_async(function: Callable[..., Any]) -> bool:
+    """`inspect.iscoroutinefunction`, but several times as quick for a plain `async def`."""
+    is_plain = type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE
+    return bool(is_plain) or inspect.iscoroutinefunction(function)
+
+
 async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call user code, sync or async, so that it can neither block the event loop nor end it."""
     try:
-        if inspect.iscoroutinefunction(function):
+        if is_async(function):
             return await function(*args, **kwargs)
         value = await in_thread(function, *args, **kwargs)
         return await value if inspect.isawaitable(value) else value

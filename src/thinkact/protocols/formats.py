@@ -25,7 +25,7 @@ _PLAIN = re.compile(
     r"(?!\w++\s*+[=:]|.*(?:PAUSE|Observation|```|</think>))(?:[\w+$-]|\((?!\w++=)).*(?<!\s)"
 )
 _NO_REPLY = "..."
-_QUESTION = "question"  # a key of `Message.memo`, which saves searching a long history for it
+_QUESTION = "last question"  # a key of `Message.memo`, which saves searching a long history
 
 
 class NativeProtocol:
@@ -51,7 +51,7 @@ class JsonProtocol(NativeProtocol):
         return prompts.describe(self.name, tools)
 
     def render(self, history: Sequence[Message], tools: Sequence[AnyTool]) -> Sequence[Message]:
-        key = self.name, bool(tools)
+        key = f"{self.name} with tools" if tools else self.name
         questions: dict[int, str] = {}
 
         def as_text(message: Message) -> Message:

@@ -41,8 +41,9 @@ class Lifecycle(Generic[Input]):
 
     async def run(self, input: Input, options: RunOptions, scheduled: bool = False) -> State:
         """Start a run and advance it. A `scheduled` run stays resumable if its task is lost."""
-        async with turn_lock(self._runner.journal, *checked_names(options)):
-            run = await self.starter.begin(input, options)
+        names = checked_names(options)
+        async with turn_lock(self._runner.journal, *names):
+            run = await self.starter.begin(input, options, names=names)
             run.tree.scheduled = scheduled
             return await self._drive_root(run)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from functools import partial
 from queue import SimpleQueue
@@ -107,7 +106,7 @@ async def stream_of(
     start: Callable[[Listener], Coroutine[Any, Any, object]],
 ) -> AsyncGenerator[AnyEvent | Delta, None]:
     """Run `start(listener)` as a task, and yield what it reports. Leaving early cancels it."""
-    items: deque[AnyEvent | Delta] = deque()
+    items: list[AnyEvent | Delta] = []
     loop = asyncio.get_running_loop()
     arrival: asyncio.Future[None] = loop.create_future()
 
@@ -116,8 +115,9 @@ async def stream_of(
             arrival.set_result(None)
 
     def on_item(item: AnyEvent | Delta) -> None:
+        if not items:
+            wake()
         items.append(item)
-        wake()
 
     task = loop.create_task(start(on_item))
     task.add_done_callback(wake)
@@ -126,8 +126,9 @@ async def stream_of(
             if not items:
                 arrival = loop.create_future()
                 await arrival
-            while items:
-                yield items.popleft()
+            ready, items = items, []
+            for item in ready:
+                yield item
         task.result()
     finally:
         if task.cancel():

@@ -90,13 +90,15 @@ class Starter(Generic[Input]):
         queued: bool = False,
         forked: Forked | None = None,
         overrides: Overrides | None = None,
+        names: tuple[str, str, str | None] | None = None,
     ) -> Run:
         """A new outermost run, whose start is recorded but not yet stored.
 
         A `queued` run is loaded again when its turn comes, so its conversation is not read now.
+        `names` is what `checked_names` gave, if the caller needed those first.
         """
         runner, journal = self._runner, self._runner.journal
-        id, user, conversation = checked_names(options)
+        id, user, conversation = names or checked_names(options)
         history = turns_of(given) if (given := options.get("history")) else []
         media = await in_thread(media_of, files) if (files := options.get("files")) else ()
         if media and forked:
@@ -214,7 +216,7 @@ class Starter(Generic[Input]):
             started, turns, refusal = await checked_start(run, given, history)
         if history or media or started.question != given.question:
             started = replace(started, input_digest=self._digest(given, history, media))
-        if any(options.get(name) for name in AGENT_OPTIONS & options.keys()):
+        if any(map(options.get, AGENT_OPTIONS)):
             started = await self._loop.override(run, started, options)
         if not refusal and (media or any(turn.media for turn in turns)):
             from thinkact.runtime.files.attached import attach

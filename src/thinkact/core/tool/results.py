@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from thinkact.core.file import MAX_FILE_BYTES, File
 from thinkact.events import Json, Outcome
-from thinkact.plumbing.threads import call_function, in_thread
+from thinkact.plumbing.threads import call_function, in_thread, is_async
 
 from .values import CONTROL_BYTES, MAX_CHARACTERS, MAX_ITEMS, Converter, SlowValue, is_cursor
 
@@ -39,22 +39,24 @@ async def run_function(function: Callable[..., Any], kwargs: Json) -> Output:
 
     A sync function's result is read on the function's own thread, as a database cursor requires.
     """
-
-    def call_and_read() -> Any:
-        value = function(**kwargs)
-        is_async = inspect.isawaitable(value) or _is_async_stream(value)
-        return value if is_async else output_of(value)
-
-    if inspect.iscoroutinefunction(function):
+    if is_async(function):
         value = await function(**kwargs)
     else:
-        value = await call_function(call_and_read)
+        value = await call_function(_call_and_read, function, kwargs)
+    if type(value) is str and len(value) <= MAX_CHARACTERS:
+        return Output(value)
     if _is_async_stream(value):
         value = await _collect(value)
     try:
         return output_of(value, quick=True)
     except SlowValue as slow:
         return output_of(value) if is_cursor(slow.value) else await in_thread(output_of, value)
+
+
+def _call_and_read(function: Callable[..., Any], kwargs: Json) -> Any:
+    value = function(**kwargs)
+    needs_loop = inspect.isawaitable(value) or _is_async_stream(value)
+    return value if needs_loop else output_of(value)
 
 
 def output_of(value: Any, *, quick: bool = False) -> Output:

@@ -106,11 +106,14 @@ def _msgspec_shape(kind: Any) -> Shape:
     _add_time_formats(msgspec.inspect.type_info(kind), schema, schema, set())
     schema = tidy_schema(schema | {"$defs": inner_definitions | schema.get("$defs", {})})
     convert = partial(msgspec.convert, type=kind, strict=False, dec_hook=build)
+    has_inner = inner_shape.cache_info().currsize > 0
 
     def read(data: Any) -> Any:
-        if not inner_shape.cache_info().currsize:
-            with suppress(ValueError):
+        if not has_inner:
+            try:
                 return msgspec.convert(data, kind, str_keys=True)
+            except ValueError:
+                pass
         return convert(coerce(data, schema))
 
     return Shape(schema, convert, read)

@@ -8,9 +8,8 @@ import hashlib
 import os
 import sys
 import threading
-from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from thinkact.errors import JournalError
 from thinkact.plumbing.forks import after_fork
@@ -28,27 +27,42 @@ class ProcessLocks:
 
     def _reset(self) -> None:
         self._mutex = threading.Lock()
-        self._queues: dict[str, deque[asyncio.Future[None]]] = {}
+        self._queues: dict[str, list[_Turn]] = {}
 
-    @asynccontextmanager
-    async def hold(self, name: str) -> AsyncIterator[None]:
-        turn = asyncio.get_running_loop().create_future()
-        with self._mutex:
-            queue = self._queues.setdefault(name, deque())
-            queue.append(turn)
-            first = len(queue) == 1
+    def hold(self, name: str) -> AbstractAsyncContextManager[None]:
+        return _Turn(self, name)
+
+
+class _Turn:
+    """One place in the queue for a lock. The first holds it."""
+
+    __slots__ = ("_granted", "_locks", "_name", "_queue")
+
+    def __init__(self, locks: ProcessLocks, name: str) -> None:
+        self._locks, self._name = locks, name
+
+    async def __aenter__(self) -> None:
+        with self._locks._mutex:
+            self._queue = self._locks._queues.setdefault(self._name, [])
+            self._queue.append(self)
+            if len(self._queue) == 1:
+                return
+            self._granted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         try:
-            if not first:
-                await turn
-            yield
-        finally:
-            with self._mutex:
-                held = queue[0] is turn
-                queue.remove(turn)
-                if not queue:
-                    del self._queues[name]
-                elif held:
-                    settle(queue[0])
+            await self._granted
+        except BaseException:
+            await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        with self._locks._mutex:
+            queue = self._queue
+            held = queue[0] is self
+            queue.remove(self)
+            if not queue:
+                del self._locks._queues[self._name]
+            elif held:
+                settle(queue[0]._granted)
 
 
 class FileLocks:

@@ -33,7 +33,8 @@ class _Run(Struct, eq=False):
     info: RunInfo
     pool: _Pool
     group: object
-    rows: list[tuple[int, bytes, bytes]] = []
+    bodies: list[bytes] = []
+    macs: list[bytes] = []
     size: int = 0
     files: tuple[str, ...] = ()
 
@@ -68,14 +69,17 @@ class MemoryStore:
     async def append(self, batch: Append) -> None:
         with self._mutex:
             run = self._runs.get(batch.run)
-            if batch.rows[0].seq != (len(run.rows) if run else 0):
+            if batch.rows[0].seq != (len(run.bodies) if run else 0):
                 raise taken(batch.run)
             run = run or self._add(batch)
-            for seq, body, mac in batch.rows:
+            size = 0
+            for _, body, mac in batch.rows:
                 # A copy, because the encoder's bytes keep up to half as much again in spare room.
-                run.rows.append((seq, bytes(memoryview(body)), mac))
-                run.size += len(body) + ROW_OVERHEAD
-                run.pool.size += len(body) + ROW_OVERHEAD
+                run.bodies.append(memoryview(body).tobytes())
+                run.macs.append(mac)
+                size += len(body) + ROW_OVERHEAD
+            run.size += size
+            run.pool.size += size
             if batch.files:
                 self._add_files(run, batch.files)
             if batch.charge:
@@ -95,9 +99,10 @@ class MemoryStore:
         pass
 
     async def read(self, run: str, after: int = -1, limit: int | None = None) -> list[Row]:
-        found = self._runs.get(run)
-        rows = found.rows[after + 1 : limit and after + 1 + limit] if found else []
-        return [*map(Row._make, rows)]
+        if not (found := self._runs.get(run)):
+            return []
+        wanted = slice(after + 1, limit and after + 1 + limit)
+        return [*map(Row, count(after + 1), found.bodies[wanted], found.macs[wanted])]
 
     async def file(self, hash: str) -> bytes | None:
         return self._files.get(hash)

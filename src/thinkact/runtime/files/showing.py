@@ -98,7 +98,7 @@ def _limits_after(limits: MediaLimits, file: FileRef, size: int) -> MediaLimits:
 
 async def _loaded(run: Run, message: Message, file: FileRef, limits: MediaLimits) -> Media | None:
     """Read and scaled once for each message. None if it was forgotten, or is a damaged image."""
-    key = file.name, limits
+    key = f"{file.name} within {limits}"
     if key not in message.memo:
         data = await run.journal.store.file(file.sha256)
         media = None if data is None else Media(file.name, file.media_type, data)
@@ -119,11 +119,11 @@ async def _loaded(run: Run, message: Message, file: FileRef, limits: MediaLimits
 
 def _message_with(message: Message, labels: tuple[str, ...], media: tuple[Media, ...]) -> Message:
     """The same object while nothing changes, so that a provider's format encodes it only once."""
-    made_from, shown = message.memo.get(_message_with, (None, message))
+    made_from, shown = message.memo.get("with files", (None, message))
     if made_from != (labels, media):
         text = "\n\n".join(filter(None, (*labels, message.text)))
         shown = replace(message, text=text, media=media, question=message.said)
-        message.memo[_message_with] = (labels, media), shown
+        message.memo["with files"] = (labels, media), shown
     return cast(Message, shown)
 
 

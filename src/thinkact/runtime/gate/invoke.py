@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 
 from thinkact.core.tool.results import Output, run_function
 from thinkact.errors import OutcomeUnknown, ToolError
 from thinkact.events import Json
 from thinkact.plumbing.deadlines import Deadline
-from thinkact.plumbing.threads import in_thread
+from thinkact.plumbing.threads import in_thread, is_async
 from thinkact.runtime.files.returned import with_text
 
 from .binding import BoundCall
@@ -57,7 +56,7 @@ async def _retried(call: BoundCall, kwargs: Json, output: Output) -> Output:
 async def _attempt(call: BoundCall, kwargs: Json, timeout: float) -> tuple[Output, bool]:
     """The result of one attempt, and whether another could end differently."""
     tool, function, deadline = call.tool, call.function, Deadline(timeout)
-    can_straggle = call.effect != "read" and not inspect.iscoroutinefunction(function)
+    can_straggle = call.effect != "read" and not is_async(function)
     attempt = ThreadAttempt(call) if can_straggle else None
     try:
         with deadline:

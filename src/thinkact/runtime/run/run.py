@@ -7,6 +7,7 @@ process may be touched, and no listener is given an event, until that event is s
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, TypeVar
@@ -67,6 +68,9 @@ class Run:
         """Whether to look up each step's cost as it is recorded."""
         self.scratch: dict[object, Any] = {}
         self._writer = EventWriter(journal, state, mac)
+        self._first_day: tuple[int, ...] = ()
+        self._published = len(state.events)
+        """How many of the state's events the listeners are past."""
         self._first_agents_rules: tuple[tuple[Policy, ...], tuple[Hook, ...]] | None = None
 
     @classmethod
@@ -76,6 +80,12 @@ class Run:
     @property
     def root(self) -> Run:
         return self.ancestors[-1] if self.ancestors else self
+
+    @property
+    def first_day(self) -> tuple[int, ...]:
+        """The year, month and day on which it began, in local time."""
+        self._first_day = self._first_day or time.localtime(self.state.events[0].at)[:3]
+        return self._first_day
 
     @property
     def untrusted(self) -> bool:
@@ -134,7 +144,9 @@ class Run:
     def spent(self) -> Usage:
         """The usage of this run and its child runs."""
         state = self.state
-        usage = sum(map(Run.spent, self.children.values()), state.usage)
+        usage = state.usage
+        for child in self.children.values():
+            usage += child.spent()
         idle = state.ended or not state.events
         running = 0.0 if idle else max(0.0, self.tree.now() - state.events[-1].at)
         return replace(usage, seconds=state.seconds + running)
@@ -146,7 +158,8 @@ class Run:
     async def exhausted_budget(self) -> str:
         """Which budget has run out, in words, or "": its own, an ancestor's or its user's."""
         for run in (self, *self.ancestors):
-            spent = run.spent()
+            # Adding up the time is the costly part, and only a limit on it needs that.
+            spent = run.spent() if run.children or run.limits.seconds else run.state.usage
             if run.state.started.kind != "agent":  # a graph's steps are waves, checked in its loop
                 spent = replace(spent, steps=0)
             if reached := run.limits.reached(spent):
@@ -160,6 +173,8 @@ class Run:
         return ""
 
     def seconds_left(self) -> float | None:
+        if not (self.limits.seconds or self.ancestors):
+            return None
         runs = self, *self.ancestors
         left = [most - run.spent().seconds for run in runs if (most := run.limits.seconds)]
         return min(left) if left else None
@@ -179,11 +194,8 @@ class Run:
         force_setattr(event, "at", self.tree.now())
         stored, row = self.journal.prepare(event, writer.last_mac)
         writer.last_mac = row.mac
-        usage_before = state.usage
         apply(state, stored)
-        writer.unstored.append((stored, row))
-        if state.usage is not usage_before:
-            writer.add_spending(stored)
+        writer.unstored.append(row)
         return stored  # type: ignore[return-value]
 
     def keep_file(self, hash: str, data: bytes) -> None:
@@ -192,17 +204,20 @@ class Run:
 
     async def flush(self, *, sync: bool = False, wake: bool = False) -> None:
         """Store what was recorded. `sync` waits for the disk, and `wake` tells the workers."""
-        writer = self._writer
+        writer, journal = self._writer, self.journal
         if writer.unstored:
-            await writer.store(wake, charge_now=bool(self.policies and self.daily_budgets))
+            await writer.store(wake, bool(self.policies and self.daily_budgets))
         if sync:
-            await self.journal.store.sync(self.id)
-        # One queue keeps the order when a parallel call's flush overtakes one that is syncing.
-        while writer.unpublished:
-            event = writer.unpublished.popleft()
-            if self.journal.tracer:
-                self.journal.tracer(self, event)
-            for listener in self.journal.listeners:
+            await journal.store.sync(self.id)
+        if not (self.listener or journal.listeners or journal.tracer):
+            self._published = writer.stored
+        # One count keeps the order when a parallel call's flush overtakes one that is syncing.
+        while self._published < writer.stored:
+            event = self.state.events[self._published]
+            self._published += 1
+            if journal.tracer:
+                journal.tracer(self, event)
+            for listener in journal.listeners:
                 listener(event)
             if self.listener:
                 self.listener(event)

@@ -32,6 +32,8 @@ def tokens_in(state: State, request: Request) -> int:
 
 
 def window_of(run: Run, model: Model) -> int | None:
+    if not (run.limits.context or run.state.window):
+        return model.window or None
     return min(filter(None, (run.limits.context, run.state.window, model.window)), default=None)
 
 

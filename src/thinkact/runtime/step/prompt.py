@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from functools import lru_cache
 
 import msgspec
@@ -54,7 +53,7 @@ class Prompt:
         `rejected` is the last answer, if a hook sent it back. Only this request holds it.
         """
         state, briefing = run.state, self.briefing
-        system, tools, digests = self._system(offer, time.localtime(state.events[0].at)[:3])
+        system, tools, digests = self._system(offer, run.first_day)
         last = state.prompted
         shown = self.instructions, digests, self._schema, briefing
         if not last or (last.instructions, last.tools, last.output, last.briefing) != shown:
@@ -82,7 +81,7 @@ class Prompt:
         )
 
     def _write_system(
-        self, tools: tuple[AnyTool, ...], day: tuple[int, int, int]
+        self, tools: tuple[AnyTool, ...], day: tuple[int, ...]
     ) -> tuple[str, tuple[AnyTool, ...], dict[str, str]]:
         from datetime import date
 

@@ -69,19 +69,7 @@ async def think(
         StreamedAnswer(partials or listener) if listener and not checks_answers(run) else None
     )
     began = time.monotonic()
-
-    async def generate(request: Request) -> Reply:
-        emit: Emit = partial(_tell_of_retry, run.listener) if run.listener else _ignore
-        if streamed:
-            emit = protocol.filter(streamed.restarted(), tools, typed=typed)
-        try:
-            return await model.generate(request, emit)
-        except ThinkactError:
-            raise
-        except Exception as error:
-            about = f"{model.name} raised {type(error).__name__}: {error}"
-            raise ModelError(redact(about)) from error
-
+    generate = partial(_generate, run, model, protocol, tools, streamed, typed)
     reply = await (around_model(run, model, request, generate) if run.hooks else generate(request))
     parsed = protocol.parse(reply, tools)
     if parsed.calls and request.must_answer:
@@ -110,13 +98,36 @@ async def think(
         model=name,
         usage=usage,
         seconds=time.monotonic() - began,
-        reasoning=reply.reasoning or split_thinking(reply.text)[0].strip(),
+        reasoning=reply.reasoning or (reply.text and split_thinking(reply.text)[0].strip()),
         thought=parsed.thought,
         calls=_with_ids(parsed.calls, run) if parsed.calls else (),
         answer=parsed.answer,
         fault=parsed.fault,
         opaque=None if parsed.fault else reply.opaque,
     )
+
+
+async def _generate(
+    run: Run,
+    model: Model,
+    protocol: ReplyProtocol,
+    tools: Mapping[str, AnyTool],
+    streamed: StreamedAnswer | None,
+    typed: bool,
+    request: Request,
+) -> Reply:
+    emit: Emit = _ignore
+    if streamed:
+        emit = protocol.filter(streamed.restarted(), tools, typed=typed)
+    elif run.listener:
+        emit = partial(_tell_of_retry, run.listener)
+    try:
+        return await model.generate(request, emit)
+    except ThinkactError:
+        raise
+    except Exception as error:
+        about = f"{model.name} raised {type(error).__name__}: {error}"
+        raise ModelError(redact(about)) from error
 
 
 def _with_ids(calls: tuple[Call, ...], run: Run) -> tuple[Call, ...]:

@@ -139,13 +139,11 @@ class ChatReader(Reader):
             opaque.clear()
         if self._extra_content:
             opaque["extra_content"] = self._extra_content
-        if call_signature := next(
-            (call.extra_content for call in self._open_calls if call.extra_content), None
-        ):
-            opaque["first_call"] = call_signature
-        self.calls = [
-            RawCall(call.name, "".join(call.arguments), call.id) for call in self._open_calls
-        ]
+        self.calls = []
+        for call in self._open_calls:
+            self.calls.append(RawCall(call.name, "".join(call.arguments), call.id))
+            if call.extra_content:
+                opaque.setdefault("first_call", call.extra_content)
         reply = self.build_reply(cut=self._is_cut())
         if not self.calls and "malformed_function_call" in self.finish_reason.lower():
             reply.fault = "Your tool call was malformed. Make it again."

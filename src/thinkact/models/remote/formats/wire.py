@@ -189,7 +189,7 @@ class Wire(ABC):
 
     def encode_messages(self, messages: Sequence[Message], without_reasoning: bool) -> list[bytes]:
         if without_reasoning:
-            return rendered(messages, (self._memo_key, "bare"), self._encode_without_reasoning)
+            return rendered(messages, f"{self._memo_key} bare", self._encode_without_reasoning)
         return rendered(messages, self._memo_key, self._encode)
 
     def body_start(self, request: Request) -> bytes:
