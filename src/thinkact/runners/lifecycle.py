@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 
 from thinkact.core.state import State
 from thinkact.errors import JournalError, Refused, RunTaken, ThinkactError, ToolError
+from thinkact.plumbing import garbage
 from thinkact.runtime.gate.provenance import CallingRun, mark_caller
 from thinkact.runtime.run import Run
 from thinkact.runtime.run.decisions import turn_lock
@@ -94,6 +95,7 @@ class Lifecycle(Generic[Input]):
         tree, journal = run.tree, run.journal
         tree.task = task = asyncio.current_task()
         self._active[run.id] = run
+        garbage.run_began(id(run))
         try:
             await self._drive(run)
         except asyncio.CancelledError:
@@ -108,6 +110,7 @@ class Lifecycle(Generic[Input]):
         finally:
             tree.task = None
             self._active.pop(run.id, None)
+            garbage.run_ended(id(run))
             mark_caller(run)
         journal.remember(run.state, run.earlier)
         return run.state
