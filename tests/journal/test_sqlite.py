@@ -18,7 +18,8 @@ from support import ROOT
 
 from thinkact import Agent, Journal, audit
 from thinkact.cli import main
-from thinkact.errors import JournalError
+from thinkact.errors import JournalError, RunTaken
+from thinkact.journal.store import Append, Row
 from thinkact.journal.stores.sqlite import connections, log, store
 from thinkact.testing import ScriptedModel, call
 
@@ -182,6 +183,66 @@ async def test_a_sync_empties_the_drives_cache_where_that_takes_a_call(path, mon
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def batch(run, *seqs):
+    return Append(run, [Row(seq, b"{}", b"mac") for seq in seqs])
+
+
+@pytest.fixture
+async def rows(tmp_path):
+    opened = store.SqliteStore(str(tmp_path / "rows.db"))
+    await opened.append(batch("first", 0))
+    yield opened
+    await opened.close()
+
+
+async def test_runs_that_append_together_share_a_commit_that_all_can_read(rows):
+    async def append(run):
+        await rows.append(batch(run, 0, 1))
+        with closing(sqlite3.connect(rows.path)) as other:
+            return other.execute("SELECT count(*) FROM events").fetchone()[0]
+
+    assert await asyncio.gather(*map(append, "abc")) == [7, 7, 7]
+
+
+async def test_a_refused_batch_fails_alone(rows):
+    batches = batch("a", 0), batch("first", 1, 0), batch("b", 0)
+    results = await asyncio.gather(*map(rows.append, batches), return_exceptions=True)
+    assert [type(result) for result in results] == [type(None), RunTaken, type(None)]
+    assert [len(await rows.read(run)) for run in ("a", "first", "b")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("cancelled", [0, 1], ids=["before the commit", "after it"])
+@pytest.mark.parametrize("again", [(0,), (0, 1)])
+async def test_a_cancelled_append_can_be_made_again(rows, cancelled, again):
+    tasks = [asyncio.create_task(rows.append(batch(run, 0))) for run in "ab"]
+    await asyncio.sleep(0)
+    tasks[cancelled].cancel()
+    await asyncio.wait(tasks)
+    run = "ab"[cancelled]
+    assert tasks[cancelled].cancelled() and len(await rows.read(run)) == cancelled
+    await rows.append(batch(run, *again))
+    assert await rows.read(run) == batch(run, *again).rows
+    with pytest.raises(RunTaken):
+        await rows.append(batch(run, 0))
+
+
+@pytest.mark.parametrize("turns", range(1, 7))
+async def test_runs_end_whole_however_often_they_are_cancelled(tmp_path, turns):
+    async def wait() -> None:
+        await asyncio.Event().wait()
+
+    async with Agent(
+        ScriptedModel(*[call("wait")] * 3), tools=[wait], journal=tmp_path / "j"
+    ) as agent:
+        tasks = [asyncio.create_task(agent.run("Wait.", id=id)) for id in "abc"]
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        while sum(task.cancel() for task in tasks):  # as an AnyIO scope does
+            await asyncio.sleep(0)
+        assert [info.status for info in await agent.journal.runs()] == ["cancelled"] * 3
+        assert not (await audit.verify(agent.journal)).problems
+
+
 def test_a_forked_child_writes_on_after_its_parent_has_closed(path):
     agent = adder(path)
     agent.run_sync("Before.")

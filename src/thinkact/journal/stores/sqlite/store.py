@@ -25,6 +25,7 @@ from thinkact.plumbing.private import keep_private
 from thinkact.plumbing.threads import in_thread
 
 from . import connections, log
+from .appending import Appender
 from .schema import is_empty
 
 T = TypeVar("T")
@@ -33,8 +34,6 @@ LOCKED_SECONDS = 10.0
 APPENDS_PER_FLUSH = 2_000
 """A flush also keeps the log short, so there is one this often even if nobody calls `sync`."""
 
-# Bodies are stored as text, so that SQLite's JSON functions work on them, and never decoded here.
-_INSERT_ROW = sql.INSERT_ROW.replace("?, ?, ?, ?", "?, ?, CAST(? AS TEXT), ?")
 _SELECT_ROWS = sql.SELECT_ROWS.replace(
     "seq, body, mac",
     "CAST(seq AS INTEGER), CAST(ifnull(body, '') AS BLOB), CAST(ifnull(mac, '') AS BLOB)",
@@ -69,6 +68,7 @@ class SqliteStore(sql.SqlStore):
         self._flusher: log.Flusher | None = None
         self._finalizers: list[weakref.finalize[Any, Any]] = []
         self._unflushed = 0
+        self._appender = Appender()
         _stores.add(self)
 
     def key(self, *, create: bool = True) -> bytes:
@@ -79,26 +79,8 @@ class SqliteStore(sql.SqlStore):
         return audit_key(file, create=create and is_new)
 
     async def append(self, batch: Append) -> None:
-        def write(db: sqlite3.Connection) -> None:
-            if len(batch.rows) == 1 and not (batch.info or batch.charge or batch.files):
-                db.execute(_INSERT_ROW, (batch.run, *batch.rows[0]))
-                return
-            db.execute("BEGIN IMMEDIATE")
-            for hash, data in batch.files.items() if batch.files else ():
-                db.execute("INSERT OR IGNORE INTO files VALUES (?, ?)", (hash, data))
-                db.execute("INSERT OR IGNORE INTO run_files VALUES (?, ?)", (batch.run, hash))
-            for row in batch.rows:
-                db.execute(_INSERT_ROW, (batch.run, *row))
-            if batch.info:
-                db.execute(*sql.save_info(batch.info, new=batch.rows[0].seq == 0))
-            if batch.charge:
-                db.execute(sql.CHARGE, sql.charge_values(*batch.charge))
-            if batch.usage:
-                db.executemany(sql.ADD_USAGE, batch.usage)
-            db.execute("COMMIT")
-
         try:
-            await self._write(write)
+            await self._appender.append(batch, self._write)
         except sqlite3.IntegrityError:
             raise taken(batch.run) from None
         self._unflushed += 1
