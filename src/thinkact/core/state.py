@@ -82,7 +82,8 @@ class State(Struct):
     faults: int = 0
     repeats: int = 0
     """How often a call in the last batch has given the same result before."""
-    results_seen: dict[str, tuple[int, int]] = {}
+    results_seen: dict[int, tuple[int, int]] = {}
+    """By the hash of a call, that of its last result, and how often that has come again."""
     decisions: dict[str, ev.Decided] = {}
     script_asks: dict[str, ev.Asked] = {}
     """By id, a script's asks whose approval can cover more calls."""
@@ -132,7 +133,7 @@ def apply(state: State, event: ev.AnyEvent) -> None:
     if state.events and not state.ended and type(event) not in (ev.Claimed, ev.Decided):
         state.seconds += max(0.0, event.at - state.events[-1].at)
     state.events.append(event)
-    match event:
+    match event:  # the most frequent first
         case ev.ModelReplied():
             _reply(state, event)
         case ev.CallStarted():
@@ -144,6 +145,14 @@ def apply(state: State, event: ev.AnyEvent) -> None:
                 state.covered[event.covered_by] = state.covered.get(event.covered_by, 0) + 1
         case ev.CallFinished():
             _finish_call(state, event)
+        case ev.Routed():
+            pass
+        case ev.NodeFinished():
+            state.resumes_without_progress = 0
+            _inherit(state, event)
+            _know_files(state, event.files)
+            if event.usage is not ev.NO_USAGE:
+                state.usage += event.usage
         case ev.RunStarted():
             state.started = event
             _inherit(state, event)
@@ -181,12 +190,6 @@ def apply(state: State, event: ev.AnyEvent) -> None:
         case ev.Claimed():
             state.ended = None
             state.resumes_without_progress += 1
-        case ev.NodeFinished():
-            state.resumes_without_progress = 0
-            _inherit(state, event)
-            _know_files(state, event.files)
-            if event.usage is not ev.NO_USAGE:
-                state.usage += event.usage
         case ev.Compacted():
             _compact(state, event)
         case ev.CarriedOver():
@@ -297,7 +300,8 @@ def _finish_batch(state: State) -> None:
     results = {}
     for member in state.batch:
         assert member.finished
-        results[fingerprint(member.call.tool, member.call.args)] = hash(member.finished.output)
+        call = member.call
+        results[hash(fingerprint(call.tool, call.args))] = hash(member.finished.output)
     for key, result in results.items():
         last, count = state.results_seen.get(key, (None, 0))
         count = count + 1 if result == last else 0

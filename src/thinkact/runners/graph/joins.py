@@ -24,8 +24,10 @@ Wave: TypeAlias = tuple[tuple[str, ...], tuple[str, ...], dict[str, dict[str, st
 
 def next_wave(routes: Routes, progress: Progress, targets: Mapping[str, list[str]]) -> Wave:
     """`targets` says where each node of the finished wave leads."""
-    due = {*progress.held}.union(*targets.values())
     branched = len(targets) > 1 or progress.held or progress.beside
+    if not branched and len(only := targets[progress.nodes[0]]) < 2:
+        return tuple(only), (), {}
+    due = {*progress.held}.union(*targets.values())
     beside = _ran_beside(routes, progress, targets) if branched and routes.has_undeclared else {}
     if len(due) < 2:
         return tuple(due), (), beside

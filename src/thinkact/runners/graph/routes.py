@@ -72,7 +72,7 @@ class Routes:
                         f"The conditional edge from `{source}` chose {label!r}, "
                         f"which is not END or in: {options}."
                     )
-        return [name for name in found if name != END]
+        return [name for name in found if name != END] if END in found else found
 
     def to_mermaid(self) -> str:
         self.check()

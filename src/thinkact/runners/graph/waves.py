@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.json import encode
 
-from thinkact.events import Ending, Json, Routed
+from thinkact.events import Changes, Ending, Json, Routed
 from thinkact.journal.stores.memory import MemoryStore
 from thinkact.runtime.gate.perform import together
 from thinkact.runtime.gate.recording import Pending
@@ -68,15 +68,19 @@ class Waves:
 
     async def _run_nodes(self) -> Pending:
         run, progress = self._run, self._progress
-        todo = [
-            (self._nodes[name], task, item)
-            for name in progress.nodes
-            for task, item in self._nodes[name].tasks(progress).items()
-            if task not in progress.finished
-        ]
+        todo = []
+        for name in progress.nodes:
+            node = self._nodes[name]
+            for task, item in node.tasks(progress).items():
+                if task not in progress.finished:
+                    todo.append((node, task, item))
         if len(todo) == 1:
             node, task, item = todo[0]
             return await node.perform(run, progress, task, item)
+        return await self._run_together(todo)
+
+    async def _run_together(self, todo: list[tuple[Node, str, Any]]) -> Pending:
+        run, progress = self._run, self._progress
         slots = asyncio.Semaphore(run.limits.calls)
 
         async def perform(node: Node, task: str, item: Any) -> Pending:
@@ -89,7 +93,9 @@ class Waves:
 
     async def _route(self) -> None:
         run, progress, values = self._run, self._progress, self._values
-        updates = [pair for name in progress.nodes for pair in self._nodes[name].updates(progress)]
+        updates: list[tuple[str, Changes]] = []
+        for name in progress.nodes:
+            updates += self._nodes[name].updates(progress)
         first = self._nodes[progress.nodes[0]]
         is_alone = len(progress.nodes) == 1 and not first.over
         must_merge = not is_alone or updates[0][1].offer or updates[0][1].offers
@@ -100,7 +106,9 @@ class Waves:
         def view() -> Any:
             return values.view(patch(progress.data, merged or updates[0][1]))
 
-        targets = {name: await self._routes.follow(name, view) for name in progress.nodes}
+        targets = {}
+        for name in progress.nodes:
+            targets[name] = await self._routes.follow(name, view)
         nodes, held, beside = next_wave(self._routes, progress, targets)
         progress.apply(run.record(Routed(nodes=nodes, held=held, beside=beside, changes=merged)))
 
