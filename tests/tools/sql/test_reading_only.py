@@ -65,6 +65,40 @@ async def test_a_role_that_could_read_the_servers_files_is_refused(opened, tmp_p
         await opened(url).tools()
 
 
+@pytest.mark.parametrize("kind", ["postgres", "postgres as a superuser"])
+async def test_postgres_calls_no_function_that_may_have_effects(opened, sources, kind):
+    import psycopg
+
+    (url,) = sources
+    run_script(
+        url,
+        "CREATE FUNCTION ends(id int) RETURNS bool AS 'SELECT pg_terminate_backend(id)' "
+        "LANGUAGE sql SECURITY DEFINER; CREATE OPERATOR !!! (FUNCTION = ends, RIGHTARG = int);"
+        "CREATE FUNCTION twice(n int) RETURNS int AS 'SELECT 2 * n' LANGUAGE sql STABLE",
+    )
+    data = opened(f"{url}?options=-c%20default_transaction_read_only%3Don")
+    with psycopg.connect(url) as other:
+        id = other.info.backend_pid
+        for statement in [
+            f"SELECT pg_terminate_backend({id})",
+            f"SELECT * FROM orders LIMIT (SELECT ends({id})::int)",
+            f"VALUES (!!! {id})",
+            f"SELECT query_to_xml('SELECT ends({id})', true, true, '')",
+            "SELECT pg_logical_emit_message(false, 'a', 'b')",
+        ]:
+            assert "may have effects" in await query(data, statement), statement
+        assert other.execute("SELECT 1").fetchall() == [(1,)]
+    harmless = "SELECT twice(2) AS n, 1 AS n WHERE random() < pg_relation_size('orders'); -- done"
+    assert await query(data, harmless) == "n = 4\nn = 1"
+
+
+async def test_a_role_without_temporary_objects_can_still_read(opened, tmp_path):
+    (url,) = make_shop("postgres", tmp_path)
+    name = url.rpartition("/")[2]
+    run_script(shared_postgres().url(name), f"REVOKE TEMP ON DATABASE {name} FROM PUBLIC")
+    assert await query(opened(url), "SELECT count(*) AS n FROM orders") == "n = 3"
+
+
 async def test_neither_a_data_file_nor_its_copy_can_be_written(opened, tmp_path, monkeypatch):
     import duckdb
 

@@ -55,6 +55,19 @@ WHERE proname IN ('pg_read_file', 'pg_read_binary_file', 'pg_ls_dir', 'lo_import
 LIMIT 1
 """
 
+# Postgres keeps a view as a parsed tree, in which each function stands as its number.
+# A function that may have effects is VOLATILE. Those listed here are so for another reason.
+_VOLATILE_CALLS = r"""
+SELECT p.proname FROM pg_rewrite,
+    regexp_matches(ev_action::text, ':(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)', 'g') AS id
+    JOIN pg_proc p ON p.oid = id[1]::oid
+WHERE ev_class = 'pg_temp.parsed'::regclass AND p.provolatile = 'v'
+    AND NOT (p.pronamespace = 'pg_catalog'::regnamespace AND p.proname ~ ('^(random|random_normal'
+        '|gen_random_uuid|clock_timestamp|timeofday|pg_sleep|pg_\w+_size|pg_blocking_pids'
+        '|pg_is_in_recovery|pg_(current|last)_(wal|xact)_\w+|pg_partition_\w+)$'))
+LIMIT 1
+"""
+
 # A superuser's query runs inside this function, with the rights of a role that can only read.
 # SET ROLE would not do: a query can undo it, but not within a SECURITY DEFINER function.
 _READER = "pg_read_all_data"
@@ -98,7 +111,7 @@ class Postgres(Engine):
         from psycopg.types.string import TextLoader
 
         with self._connect() as db:
-            if _begin_reading(db):
+            if _begin_reading(db, sql := bare(sql)):
                 found = db.execute("SELECT pg_temp.as_reader(%s, %s, %s)", [sql, skip, count])
                 return _rows_of_json([text for (text,) in found])
             for name in _READ_AS_TEXT:
@@ -157,8 +170,11 @@ class Postgres(Engine):
             raise ToolError(". ".join(part.rstrip(".") for part in parts if part)) from None
 
 
-def _begin_reading(db: Connection) -> bool:
+def _begin_reading(db: Connection, query: str = "") -> bool:
     """Make the transaction read-only. Returns whether queries must go through `as_reader`."""
+    is_primary = db.info.parameter_status("in_hot_standby") == "off"
+    if is_primary:  # whatever the role's default, and only for the temporary objects below
+        db.execute("SET TRANSACTION READ WRITE")
     is_superuser = db.execute(
         "SELECT FROM pg_roles WHERE rolsuper AND pg_has_role(session_user, oid, 'MEMBER')"
     ).rowcount
@@ -169,11 +185,24 @@ def _begin_reading(db: Connection) -> bool:
             "that may not run it: revoke EXECUTE on it, from PUBLIC too."
         )
     if is_superuser:
-        if db.info.parameter_status("in_hot_standby") != "off":
+        if not is_primary:
             raise ToolError("On a standby, or before Postgres 14, connect as an ordinary role.")
-        db.execute(f"SET TRANSACTION READ WRITE; SET LOCAL ROLE NONE; {_AS_READER}")
+        db.execute(f"SET LOCAL ROLE NONE; {_AS_READER}")
+    if query and is_primary:
+        _refuse_effects(db, query)
     db.execute("SET TRANSACTION READ ONLY")
     return bool(is_superuser)
+
+
+def _refuse_effects(db: Connection, query: str) -> None:
+    """A read-only transaction lets a function end other sessions, for one, or write to the WAL."""
+    if db.execute("SELECT WHERE has_database_privilege(current_database(), 'TEMP')").rowcount:
+        db.execute(f"CREATE TEMP VIEW parsed AS SELECT FROM ({query}\n) AS query", prepare=True)
+        for (function,) in db.execute(_VOLATILE_CALLS):
+            raise ToolError(
+                f"This tool only reads, and {function} is VOLATILE, so it may have effects. "
+                "If it has none, its owner can declare it STABLE."
+            )
 
 
 def _rows_of_json(texts: list[str]) -> Rows:
