@@ -50,6 +50,11 @@ FORMS = {
     "month_names": saved(days=["13-Jan-24", '"February 3rd, 2024"', "4. März 2024"]),
     "day_numbers": saved(days=["45304", "45325", "45355"]).replace("day", "date"),
     "title": saved(above="Sales, all cities\nExported,2024-04-01\n\n"),
+    "statement": saved(
+        ";",
+        amounts=["+1.234,50", "-20,25", "+12.000,00"],
+        above="Account;12 345\nFrom;01.01.2024\nTo;31.03.2024\nTotal credits;13.234,50\n\n",
+    ),
     "empty_rows": saved(between="\n,,,\n  \n", below=",,,\n\n"),
     "repeated_header": saved(between="id,day,city,amount\n"),
     "totals": saved(between="Subtotal,,,1234.5\n", below="Total,,,13214.25\n\nSource: the till\n"),
@@ -65,6 +70,14 @@ async def test_every_saved_form_gives_the_same_sums(opened, tmp_path):
     (tmp_path / "array.json").write_text(json.dumps(records), "utf-16")
     (tmp_path / "wrapped.json").write_text(json.dumps({"count": 3, "sales": records}))
     (tmp_path / "lines.jsonl").write_text("\n".join(map(json.dumps, records)))
+    texts = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    (tmp_path / "nested.json").write_text(json.dumps({"ok": True, "data": {"sales": texts}}))
+    (tmp_path / "mixed.json").write_text(json.dumps([records[0], *texts[1:]]))
+    (tmp_path / "gaps.json").write_text(
+        json.dumps(
+            [{**records[0], "amount": float("nan")}, {**records[1], "amount": 1214.25}, records[2]]
+        )
+    )
     data = opened(*(files := sorted(tmp_path.glob("*.*"))))
     for file in files:
         table = (
@@ -108,12 +121,20 @@ async def test_what_is_ambiguous_is_named_until_the_user_says(opened, tmp_path):
     assert await query(data, question) == "last = 2024-01-02\ntotal = 1.234"
 
 
+async def test_dates_in_json_are_not_guessed(opened, tmp_path):
+    records = [{"day": "01-02-2024", "sent": "2024-01-05 10:00:00 -0500", "tags": ["a"]}]
+    (file := tmp_path / "t.json").write_text(json.dumps(records))
+    found = await query(opened(file), "SELECT hour(sent) AS h, tags[1] AS tag, day FROM t")
+    assert found.startswith("h = 15\ntag = a\nday = 01-02-2024\nNote") and "ambiguous" in found
+
+
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
         ("a,b\nx,1\ny,n/a\nz,2\n", "b = 3\nNote on the column b: NULL where the file has 'n/a'."),
         ("a,b\nx,1\ny,about 5\nz,2\n", "'about 5' is not a number"),
         ("a,b\nx,$1\ny,€2\n", "mixes the units $ and €"),
+        ("a,b\nx, $ 1.50 \ny, $ -   \nz, $ (4.00)\n", "b = -2.5"),
         ("a,b\nShell,5\nTotal,7\n", "b = 12"),
         ("b\n1,5\n2,25\n", "b = 3.75"),
         ("a,b,,A\nx,1,,y\nz,2\n", "b = 3"),

@@ -1,7 +1,7 @@
 """Decides what each column of texts holds, and makes a table of numbers, dates and texts.
 
 The first rows suggest how a column is written, and every value is checked against that as it is
-converted. Only a column that they leave in doubt, or that fails the check, is studied in full.
+converted. Values that fail the check join those first rows, and the columns are studied again.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from thinkact.tools.sql.engines.contract import literal, quoted
 from .spellings import CURRENCY, DAY_NUMBER, IS_MISSING, SPELLINGS, TEXT, UNIT, Spelling
 
 SAMPLE_ROWS = 2_000
-_MISFIT = "a value does not fit "
+_MISFIT = "A value does not fit its column."
 _NAMES_A_DATE = re.compile(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z]|.?(id|key|sk)\b)")
 # Without a point or comma in it, a number is the same by either convention.
 _MARKED = r"[.,]\d|\d[-/]\d"
@@ -34,6 +34,7 @@ class Study:
         markers: The texts among them that stand for no value.
         example: One of them that shows why the column is in doubt.
         problem: Why it stays text, though it is mostly numbers or dates.
+        is_open: Whether there are none but markers, so that any other value would be news.
     """
 
     fitting: list[Spelling] = field(default_factory=list)
@@ -41,7 +42,7 @@ class Study:
     markers: list[str] = field(default_factory=list)
     example: str = ""
     problem: str = ""
-    is_empty: bool = False
+    is_open: bool = False
 
 
 def create_table(
@@ -54,51 +55,70 @@ def create_table(
 ) -> None:
     """Make a table of the query `rows`, whose columns are c0, c1 and so on.
 
+    Those that are not texts stay as they are.
     `stated` are the conventions that the user gave. The file's `separator` hints at the rest.
     """
     columns = {f"c{place}": name for place, name in enumerate(names)}
-    studies = _study(db, f"{rows} LIMIT {SAMPLE_ROWS}", columns, stated)
-    doubtful = {c for c, study in studies.items() if len(study.fitting) > 1 or study.is_empty}
-    studied: set[str] = set()
+    # With this optimizer, DuckDB would work out for every value what few values need.
+    db.execute("SET disabled_optimizers = 'common_subexpressions'")
+    texts = [c for c, type, *_ in db.sql(f"DESCRIBE {rows}").fetchall() if type == "VARCHAR"]
+    db.execute("CREATE OR REPLACE TEMP TABLE seen (name VARCHAR, x VARCHAR)")
+    _add_to_seen(db, f"{rows} LIMIT {SAMPLE_ROWS}", texts)
     while True:
-        if doubtful:
-            studies |= _study(db, rows, {c: columns[c] for c in doubtful}, stated)
-            studied |= doubtful
+        studies = _study(db, {column: columns[column] for column in texts}, stated)
         # What one column proves about the file holds for the others, unless they disagree.
         proven = {s.fitting[0].convention for s in studies.values() if len(s.fitting) == 1}
         selected, notes = [], {}
         for column, name in columns.items():
-            study = studies[column]
+            if not (study := studies.get(column)):
+                selected.append(f"{column} AS {quoted(name)}")
+                continue
             spelling, notes[name] = _choose(study, proven, separator)
-            if not (study.is_empty and name == f"column{int(column[1:]) + 1}"):
+            if not study.is_open or study.markers or name != f"column{int(column[1:]) + 1}":
                 selected.append(f"{_converted(column, spelling, study)} AS {quoted(name)}")
+        news = {c: _is_news(c, s) for c, s in studies.items() if s.fitting or s.is_open}
+        # A column with one spelling is checked as it is converted.
+        doubts = " OR ".join(news[c] for c in news if len(studies[c].fitting) != 1) or "false"
         try:
             db.execute(
-                f"CREATE TABLE {quoted(table)} AS SELECT {', '.join(selected)} FROM ({rows})"
+                f"CREATE TABLE {quoted(table)} AS SELECT {', '.join(selected)} FROM ({rows}) "
+                f"WHERE CASE WHEN {doubts} THEN error('{_MISFIT}') ELSE true END"
             )
             break
         except duckdb.InvalidInputException as error:
-            doubtful = {*re.findall(rf"{_MISFIT}(c\d+)", str(error))} - studied
-            if not doubtful:
+            if _MISFIT not in str(error) or not _add_news(db, rows, news):
                 raise
     for name, note in notes.items():
         if note:
             db.execute(f"COMMENT ON COLUMN {quoted(table)}.{quoted(name)} IS {literal(note)}")
 
 
+def _add_to_seen(db: duckdb.DuckDBPyConnection, rows: str, columns: list[str]) -> bool:
+    """Returns whether any of the values had not been seen before."""
+    names, values = ", ".join(map(literal, columns)), ", ".join(columns)
+    added = db.execute(
+        f"INSERT INTO temp.seen SELECT name, trim(x) FROM (SELECT unnest([{names}]) AS name, "
+        f"unnest([{values}]) AS x FROM ({rows})) WHERE trim(x) != '' EXCEPT FROM temp.seen"
+    )
+    return added.fetchall() != [(0,)]
+
+
+def _add_news(db: duckdb.DuckDBPyConnection, rows: str, news: dict[str, str]) -> bool:
+    """Add some of each column's values for which its condition holds."""
+    found = ", ".join(f"CASE WHEN {is_news} THEN {c} END AS {c}" for c, is_news in news.items())
+    some = ", ".join(f"unnest(list_concat(min({c}, 50), max({c}, 50))) AS {c}" for c in news)
+    return _add_to_seen(db, f"SELECT {some} FROM (SELECT {found} FROM ({rows}))", [*news])
+
+
 def _study(
-    db: duckdb.DuckDBPyConnection, rows: str, columns: dict[str, str], stated: tuple[str, ...]
+    db: duckdb.DuckDBPyConnection, columns: dict[str, str], stated: tuple[str, ...]
 ) -> dict[str, Study]:
     missing, unit = IS_MISSING.replace("{x}", "x"), UNIT.replace("{x}", "x")
-    names, values = ", ".join(map(literal, columns)), ", ".join(columns)
     readings = ", ".join(f"({spelling.of('x')}) IS NOT NULL" for spelling in _ALL)
-    # Values with the same verdicts form a group, so that little comes back from any size of file.
     groups = db.execute(
         f"SELECT name, {missing}, regexp_matches(x, '{_MARKED}'), [{readings}], {unit},"
-        f" regexp_matches(x, '{CURRENCY}'),"
-        " count(*), min(x), max(x) FROM ("
-        f"SELECT DISTINCT name, trim(x) AS x FROM (SELECT unnest([{names}]) AS name,"
-        f" unnest([{values}]) AS x FROM ({rows})) WHERE trim(x) != '') GROUP BY ALL ORDER BY min(x)"
+        f" regexp_matches(x, '{CURRENCY}'), count(*), min(x), max(x)"
+        " FROM temp.seen GROUP BY ALL ORDER BY min(x)"
     ).fetchall()
     found: dict[str, list[_Group]] = {column: [] for column in columns}
     for column, *group in groups:
@@ -122,7 +142,7 @@ def _judge(groups: list[_Group], name: str, stated: tuple[str, ...]) -> Study:
     markers = sorted({text for g in groups if g.is_missing for text in (g.least, g.greatest)})
     groups = [group for group in groups if not group.is_missing]
     if not groups:
-        return Study(is_empty=not markers)
+        return Study(markers=markers, is_open=True)
     topics = {convention.partition("=")[0] for convention in stated}
     allowed = {
         place: spelling
@@ -153,8 +173,6 @@ def _judge(groups: list[_Group], name: str, stated: tuple[str, ...]) -> Study:
     first = fitting[0]
     rivals = [s for s in fitting if first.convention and s.convention not in ("", first.convention)]
     marked = [group.least for group in groups if group.is_marked]
-    if not marked and rivals:
-        return Study([first._replace(convention="")], "".join(units), markers)
     return Study([first, *rivals[:1]], "".join(units), markers, "".join(marked[:1]))
 
 
@@ -163,7 +181,7 @@ def _choose(study: Study, proven: set[str], separator: str) -> tuple[Spelling | 
     if not study.fitting:
         return None, study.problem and f"Kept as text, because {study.problem}."
     fitting = study.fitting
-    if len(fitting) > 1:
+    if len(fitting) > 1 and study.example:
         by_others = [spelling for spelling in fitting if spelling.convention in proven]
         # Spreadsheets separate with commas where the decimal mark is a point, and else with
         # semicolons. Beside tabs, 1.234 is as any program writes it, but 1,234 could be either.
@@ -190,6 +208,26 @@ def _choose(study: Study, proven: set[str], separator: str) -> tuple[Spelling | 
 def _converted(column: str, spelling: Spelling | None, study: Study) -> str:
     if spelling is None:
         return TEXT.replace("{x}", column)
+    otherwise = f"CASE WHEN {_has_value(column)} THEN error('{_MISFIT}') END"
+    return f"coalesce({_readings(column, spelling, study)}, {otherwise})"
+
+
+def _is_news(column: str, study: Study) -> str:
+    """SQL for whether a value could change what the study found."""
+    signs = [f"coalesce({_readings(column, s, study)}) IS NULL" for s in study.fitting] or ["true"]
+    if len(study.fitting) > 1 and not study.example:
+        signs.append(f"regexp_matches({column}, '{_MARKED}')")
+    return (
+        f"CASE WHEN {column} IS NOT NULL AND ({' OR '.join(signs)}) THEN {_has_value(column)} END"
+    )
+
+
+def _has_value(column: str) -> str:
+    return f"NOT {IS_MISSING.replace('{x}', f'trim({column})')}"
+
+
+def _readings(column: str, spelling: Spelling, study: Study) -> str:
+    """The value as it stands, which is quick, and then without the spaces around it."""
 
     def read(text: str) -> str:
         if not spelling.has_unit:
@@ -200,6 +238,4 @@ def _converted(column: str, spelling: Spelling | None, study: Study) -> str:
         fits = f"{unit} = {literal(study.unit)} OR ({unit} = '' AND ({may_lack_unit}))"
         return f"CASE WHEN {fits} THEN {spelling.of(text)} END"
 
-    is_empty = f"{column} IS NULL OR {IS_MISSING.replace('{x}', f'trim({column})')}"
-    otherwise = f"CASE WHEN {is_empty} THEN NULL ELSE error('{_MISFIT}{column}') END"
-    return f"coalesce({read(column)}, {read(f'trim({column})')}, {otherwise})"
+    return f"{read(column)}, {read(f'trim({column})')}"

@@ -9,27 +9,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
-from math import isclose
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from thinkact.errors import ToolError
 from thinkact.plumbing.tables import rows_of
 
+from .pivots import outline_of, repeat_group_labels
+from .totals import Part, Sums, is_named_average, is_named_total, mentions_total, totals_among
+
 HEAD_ROWS = 60
-TOTAL_WORDS = (
-    "(sub|sous|grand)?-?total(s|e|es|t)?|totaal|sum|summa|suma|(zwischen|gesamt)?summe"
-    "|(ins)?gesamt|razem|итого|всего|合计|总计|合計"
-)
-_TOTAL = re.compile(rf"(?i)\b({TOTAL_WORDS})\b")
-_AVERAGE = re.compile(r"(?i)(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio|平均)[.:]?")
+SUMMARY_ROWS = 20
 _SHAPES = {
     "year": re.compile(r"(19|20)\d\d"),
     "date": re.compile(r"\d{1,4}[-/. ]+(\d\d?|[^\W\d]{3,9})[-/. ]+\d{2,4}\b.*|\d{4}-\d\d"),
     "number": re.compile(r"[^\w]{0,3}\d[\d\s.,'’]*([eE][-+]?\d+)?[^\w]{0,3}(\s[^\W\d]{1,3})?"),
 }
-
-Numbers: TypeAlias = dict[tuple[int, str], float]
-"""A row's numbers by column and decimal mark, since it is not yet known which the file uses."""
 
 
 class Row(NamedTuple):
@@ -69,6 +63,7 @@ def separator_of(text: str, separators: str) -> str:
 
 def layout_of(head: list[Row]) -> Layout:
     """From the first rows that are not empty."""
+    whole, head = head, head[_end_of_summary(head) :]
     counts = Counter(row.filled for row in head)
     usual = max(counts, key=lambda filled: (counts[filled] * (filled > 1), filled))
     first = next((a for a, b in pairwise(head) if a.filled >= min(3, usual) and _alike(a, b)), None)
@@ -86,8 +81,8 @@ def layout_of(head: list[Row]) -> Layout:
         return Layout([""] * width, first.line - 1, ["It has no header row."])
     place = head.index(header)
     layout = Layout(header.cells, header.line, [])
-    if place:
-        layout.notes.append(f"Above its header: {_text_of(head[:place])}")
+    if titles := [row.cells for row in whole if row.line < header.line]:
+        layout.notes.append(f"Above its header: {_text_of(titles)}")
     if first and head[place + 1] != first and _holds_units(below := head[place + 1], first):
         layout.last_line = below.line
         pairs = zip(header.cells, below.cells, strict=False)
@@ -95,31 +90,45 @@ def layout_of(head: list[Row]) -> Layout:
     return layout
 
 
-def data_rows(rows: list[Row], layout: Layout) -> Iterator[list[str]]:
-    """The rows of the table itself. Adds to the layout's notes."""
-    width = len(layout.header)
+def data_rows(rows: list[Row], layout: Layout) -> list[list[str]]:
+    """The rows of the table itself. Adds to the layout's notes, and may add to its header."""
     rows = [row for row in rows if row.line > layout.last_line and row.cells != layout.header]
-    for place in range(len(rows) - 1, max(len(rows) - 6, 0), -1):
-        if width < 3 or rows[place].filled > 1 or shape_of(rows[place].cells[0]):
-            break
-        if rows[place].line > rows[place - 1].line + 1:  # a footnote, after an empty row
-            layout.notes.append(f"Left out, below the table: {_text_of(rows[place:])}")
-            del rows[place:]
+    del rows[len(rows) - len(footnotes_among(rows, layout)) :]
+    rows = _unfolded(rows, layout)
     totals = _totals_among(rows)
-    if totals:
-        layout.notes.append(
-            f"Left out, as sums or averages of other rows: {_text_of(totals.values())}"
-        )
+    note_totals(layout, [*totals.values()], *(r.cells for r in rows[-1:] if r.line not in totals))
+    width = len(layout.header)
     for row in rows:
         if any(row.cells[width:]):
             raise ToolError(
                 f"Line {row.line} has more cells than the {width} of the header. "
                 "A value with the separator in it must stand in double quotes."
             )
-        if row.line not in totals:
-            yield row.cells[:width] + [""] * (width - len(row.cells))
-    if rows and rows[-1].line not in totals and is_named_total(rows[-1].cells):
-        layout.notes.append(f"Kept, as it is not the sum of the others: {_text_of(rows[-1:])}")
+    grid = [row.cells[:width] + [""] * (width - len(row.cells)) for row in rows]
+    places = {place for place, row in enumerate(rows) if row.line in totals}
+    repeat_group_labels(grid, places)
+    return [cells for place, cells in enumerate(grid) if place not in places]
+
+
+def footnotes_among(rows: list[Row], layout: Layout) -> list[Row]:
+    """The last rows, if they follow an empty one and have one cell each. Adds to the notes."""
+    found: list[Row] = []
+    for place in range(len(rows) - 1, max(len(rows) - 6, 0), -1):
+        if len(layout.header) < 3 or rows[place].filled > 1 or shape_of(rows[place].cells[0]):
+            break
+        if rows[place].line > rows[place - 1].line + 1:
+            found = rows[place:]
+    if found:
+        layout.notes.append(f"Left out, below the table: {_text_of(row.cells for row in found)}")
+    return found
+
+
+def note_totals(layout: Layout, totals: list[list[str]], last: list[str] | None = None) -> None:
+    """`last` is the table's last row, unless that is among the totals."""
+    if totals:
+        layout.notes.append(f"Left out, as sums or averages of other rows: {_text_of(totals)}")
+    if last and is_named_total(last):
+        layout.notes.append(f"Kept, as it is not the sum of the others: {_text_of([last])}")
 
 
 def column_names(header: list[str]) -> list[str]:
@@ -133,70 +142,42 @@ def column_names(header: list[str]) -> list[str]:
     return [*names.values()]
 
 
-def is_named_total(cells: list[str]) -> bool:
-    label = next(filter(None, cells), "")
-    return len(label) < 40 and bool(_TOTAL.search(label))
+def _end_of_summary(head: list[Row]) -> int:
+    """The place of a header below a narrower table, such as a bank statement's balances, or 0."""
+    for place, (above, row) in enumerate(pairwise(head[:SUMMARY_ROWS]), 1):
+        more = row.filled - max(earlier.filled for earlier in head[:place])
+        is_apart = more > 1 or (more > 0 and row.line > above.line + 1)
+        is_text = {*map(shape_of, row.cells)} <= {"", "year"}
+        if is_apart and is_text and any(_alike(*pair) for pair in pairwise(head[:place])):
+            return place
+    return 0
 
 
-def _totals_among(rows: list[Row]) -> dict[int, Row]:
-    """The rows that look like a total and are one, of all rows or of those since the last."""
-    named = {row.line for row in rows if is_named_total(row.cells)}
-    bare = {row.line for row in _ends_without_label(rows)}
-    averages = {row.line for row in _closing_averages(rows)}
-    totals: dict[int, Row] = {}
-    overall, section = _Sums(), _Sums()
-    for row in rows if named or bare or averages else ():
-        numbers = _numbers_in(row)
-        if row.line in named:
-            # One row proves little, as two rows may just have the same number.
-            is_total = bool(overall.columns_like(numbers) or section.columns_like(numbers)) and (
-                row.filled < len(row.cells) or (section.rows != 1 and not overall.is_below(numbers))
-            )
-        elif row.line in bare:  # with no label to say so, every number must agree
-            is_total = any(
-                sums.rows > 1 and len(sums.columns_like(numbers)) == row.filled
-                for sums in (overall, section)
-            )
-        else:
-            is_total = row.line in averages and overall.has_average(numbers)
-        if is_total:
-            totals[row.line], section = row, _Sums()
-        else:
-            overall.add(numbers)
-            section.add(numbers)
-    return totals
+def _unfolded(rows: list[Row], layout: Layout) -> list[Row]:
+    """A pivot table in compact form gets a column for each level of its groups."""
+    if not rows or not is_named_total(rows[-1].cells):
+        return rows
+    *body, last = rows
+    numbers = [_sums_of(row).numbers for row in body]
+    for key, total in reversed(_sums_of(last).numbers.items()):
+        amounts = [own.get(key, 0) for own in numbers]
+        if outline := outline_of([row.cells[0] for row in body], amounts, total):
+            depth = len(next(iter(outline.values())))
+            layout.header[1:1] = [f"{layout.header[0]} {n}" for n in range(2, depth + 1)]
+            outline[len(body)] = [last.cells[0], *[""] * (depth - 1)]
+            return [Row(rows[n].line, [*names, *rows[n].cells[1:]]) for n, names in outline.items()]
+    return rows
 
 
-class _Sums:
-    """Of some rows, for each column and decimal mark."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self._sums: Counter[tuple[int, str]] = Counter()
-        self._counts: Counter[tuple[int, str]] = Counter()
-        self._negative: set[int] = set()
-
-    def add(self, numbers: Numbers) -> None:
-        self.rows += 1
-        self._sums.update(numbers)
-        self._counts.update(numbers.keys())
-        self._negative.update(column for (column, _), n in numbers.items() if n < 0)
-
-    def columns_like(self, numbers: Numbers) -> set[int]:
-        return {
-            key[0] for key, n in numbers.items() if n and isclose(n, self._sums[key], rel_tol=1e-4)
-        }
-
-    def is_below(self, numbers: Numbers) -> bool:
-        """Whether one of these is larger than any sum or average of its column could be."""
-        within = {key[0] for key, n in numbers.items() if n <= 1.05 * self._sums[key]}
-        return any(self._sums[key] and key[0] not in within | self._negative for key in numbers)
-
-    def has_average(self, numbers: Numbers) -> bool:
-        return any(
-            self._counts[key] > 1 and isclose(n, self._sums[key] / self._counts[key], rel_tol=5e-3)
-            for key, n in numbers.items()
-        )
+def _totals_among(rows: list[Row]) -> dict[int, list[str]]:
+    """The cells of the totals, by their lines."""
+    suspects = {row.line for row in rows if any(map(mentions_total, row.cells))}
+    suspects.update(row.line for row in (*_ends_without_label(rows), *_closing_averages(rows)))
+    parts = [
+        Part(row.line, _sums_of(row), row.cells if row.line in suspects else [])
+        for row in (rows if suspects else ())
+    ]
+    return totals_among(lambda backwards: reversed(parts) if backwards else parts)
 
 
 def _ends_without_label(rows: list[Row]) -> Iterator[Row]:
@@ -211,13 +192,13 @@ def _ends_without_label(rows: list[Row]) -> Iterator[Row]:
 def _closing_averages(rows: list[Row]) -> Iterator[Row]:
     """Only at the end, since "Average" is also a grade."""
     for row in reversed(rows):
-        if _AVERAGE.fullmatch(next(filter(None, row.cells), "")):
+        if is_named_average(row.cells):
             yield row
         elif not is_named_total(row.cells):
             return
 
 
-def _numbers_in(row: Row) -> Numbers:
+def _sums_of(row: Row) -> Sums:
     numbers = {}
     for place, cell in enumerate(row.cells):
         if shape_of(cell) in ("number", "year"):
@@ -226,7 +207,8 @@ def _numbers_in(row: Row) -> Numbers:
                 with suppress(ValueError):
                     digits = re.sub(rf"[^\d{mark}]", "", cell).replace(",", ".")
                     numbers[place, mark] = sign * float(digits)
-    return numbers
+    negative = {place for (place, _), number in numbers.items() if number < 0}
+    return Sums(1, numbers, Counter(numbers.keys()), negative)
 
 
 def shape_of(cell: str) -> str:
@@ -252,6 +234,6 @@ def _holds_units(row: Row, data: Row) -> bool:
     )
 
 
-def _text_of(rows: Iterable[Row]) -> str:
-    text = "; ".join(" ".join(filter(None, row.cells)) for row in islice(rows, 20))
+def _text_of(rows: Iterable[list[str]]) -> str:
+    text = "; ".join(" ".join(filter(None, cells)) for cells in islice(rows, 20))
     return repr(text if len(text) <= 200 else f"{text[:200]}…") + "."

@@ -14,6 +14,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import duckdb
 from filelock import FileLock
@@ -26,27 +28,32 @@ from thinkact.tools.sql import worker
 from thinkact.tools.sql.engines.contract import literal, quoted
 
 from .columns import create_table
+from .large import totals_in
 from .layout import (
     HEAD_ROWS,
     Layout,
     Row,
     column_names,
     data_rows,
-    is_named_total,
+    footnotes_among,
     layout_of,
+    note_totals,
     separator_of,
 )
+from .markup import markup_of
 from .source import DataFile
-from .subtotals import without_totals
 from .workbooks import rows_of_sheet
+from .wrappers import lists_in
 
 KEPT_DAYS = 14
 SMALL_BYTES = 8_000_000
-"""Up to this size Python reads each row, and so finds subtotals and footnotes anywhere."""
+"""Up to this size Python reads each row, which copes with any encoding and uneven rows."""
 PYTHON_MEGABYTES = 100
 """The most that Python reads of a larger file that DuckDB cannot, such as one in UTF-16."""
 _HEAD_BYTES = 256_000
 _TABLE = "data"
+# JSON is the type of a field that is a number in some records and a text in others.
+_FROM_JSON = {"JSON": "#{} ->> '$'", "DOUBLE": "nullif(#{}, 'NaN')"}
 
 
 @contextmanager
@@ -57,6 +64,7 @@ def connect(database: str, spill: str) -> Iterator[duckdb.DuckDBPyConnection]:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,  # or a query could read Python's variables
+        "max_vacuum_tasks": 0,  # or a new table is written a second time, to even out its blocks
     }
     try:
         db = duckdb.connect(database, config=settings)
@@ -85,11 +93,13 @@ def loaded(file: DataFile) -> Path:
 
 def _make_copy(file: DataFile, copy: Path) -> None:
     with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+        tidy = Path(scratch, "tidy")
         try:
             with connect(f"{scratch}/new.duckdb", spill=f"{scratch}/spill") as db:
-                _LOADERS[file.kind](db, file, Path(scratch, "tidy"))
+                _LOADERS[file.kind](db, file, tidy)
         except (ToolError, OSError, csv.Error, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or str(error) or "It is not text."
+            cause = cause.replace(str(tidy), file.path.name)
             raise ToolError(f"Cannot read {file.path.name}: {cause}") from None
         os.replace(f"{scratch}/new.duckdb", copy)
 
@@ -118,21 +128,24 @@ def _load_large_csv(db: duckdb.DuckDBPyConnection, file: DataFile) -> None:
         raise UnicodeError("No row ends near its start.")
     layout = layout_of(rows[:HEAD_ROWS])
     query = _csv_query(file.path, separator, layout.last_line, len(layout.header))
-    last_rows = [cells for _, cells in rows_of(tail, separator)]
-    for cells in last_rows[-1:]:  # the usual place for a total, and known without a second reading
-        if is_named_total(cells) and "" in cells:
-            label = next(filter(None, cells))
-            query += f" AND c{cells.index(label)} IS DISTINCT FROM {literal(label)}"
-            layout.notes.append(f"Left out: the rows named {label!r}.")
-            last_rows.pop()
+    last_rows = [Row(*row) for row in rows_of(tail, separator)]
+    footnotes = footnotes_among(last_rows, layout)
+    for cells in (layout.header, *(row.cells for row in footnotes)):
+        same = (f"c{place} = {literal(cell)}" for place, cell in enumerate(cells) if cell)
+        empty = (f"c{place} IS NULL" for place, cell in enumerate(cells) if not cell)
+        query += f" AND ({' AND '.join([*same, *empty])}) IS NOT true"
     _create(db, _TABLE, query, layout, file, separator)
-    first_rows = [row.cells for row in rows if row.line > layout.last_line]
-    seen = any(map(is_named_total, [*first_rows, *last_rows]))
-    if others := without_totals(db, _TABLE, query, seen):
+    totals = totals_in(db, _TABLE)
+    ((count,),) = db.sql(f"SELECT count(*) FROM {_TABLE}").fetchall()
+    last = [row.cells for row in last_rows if row not in footnotes and count not in totals][-1:]
+    note_totals(layout, [*totals.values()], *last)
+    if totals:
         # Their labels may have kept a column of dates or numbers as text, so it is read again.
         db.execute(f"DROP TABLE {_TABLE}")
-        layout.notes.append("Left out: the rows that are called a total, and are sums of others.")
-        _create(db, _TABLE, others, layout, file, separator)
+        db.execute(f"CREATE TEMP TABLE totals AS SELECT unnest('{[*totals]}'::BIGINT[])")
+        query += " QUALIFY row_number() OVER () NOT IN (FROM totals)"
+        _create(db, _TABLE, query, layout, file, separator)
+    _note(db, _TABLE, layout)
 
 
 def _load_workbook(db: duckdb.DuckDBPyConnection, file: DataFile, tidy: Path) -> None:
@@ -141,12 +154,12 @@ def _load_workbook(db: duckdb.DuckDBPyConnection, file: DataFile, tidy: Path) ->
     try:
         with file.path.open("rb") as opened:
             book = CalamineWorkbook.from_filelike(opened)
-        has_rows = False
+        has_rows, markup = False, markup_of(file.path)
         for name in book.sheet_names:
-            if rows := rows_of_sheet(book, name):
+            if rows := rows_of_sheet(book, name, markup[name]):
                 _load_rows(db, name, rows, file, tidy, ",")
                 has_rows = True
-    except CalamineError as error:
+    except (CalamineError, ParseError, BadZipFile) as error:
         raise ToolError(f"It is not a workbook that can be opened ({error}).") from None
     if not has_rows:
         raise ToolError("It is empty.")
@@ -159,20 +172,18 @@ def _load_json(db: duckdb.DuckDBPyConnection, file: DataFile, tidy: Path) -> Non
             raise ToolError("It is empty.")
         (path := tidy).write_text(text, "utf-8")
     options = "sample_size = -1, maximum_object_size = 100000000, hive_partitioning = false"
-    db.execute(f"CREATE TABLE {_TABLE} AS FROM read_json({_path(path)}, {options})")
-    # Exports often wrap their rows, as in {"count": 2, "orders": [...]}.
-    columns = db.execute(f"DESCRIBE {_TABLE}").fetchall()
-    lists = [c for c, type, *_ in columns if type.startswith("STRUCT") and type.endswith("[]")]
-    if lists and db.execute(f"SELECT count(*) FROM {_TABLE}").fetchall() == [(1,)]:
-        db.execute(f'ALTER TABLE {_TABLE} RENAME TO "whole file"')
-        others = [quoted(column) for column, *_ in columns if column not in lists]
-        fields = f'SELECT to_json(struct_pack({", ".join(others)})) FROM "whole file"'
-        note = f"The file also has {db.execute(fields).fetchall()[0][0][:400]}" if others else ""
-        for name in lists:
-            items = f'SELECT unnest({quoted(name)}) AS item FROM "whole file"'
-            db.execute(f"CREATE TABLE {quoted(name)} AS SELECT item.* FROM ({items})")
-            db.execute(f"COMMENT ON TABLE {quoted(name)} IS {literal(note)}")
-        db.execute('DROP TABLE "whole file"')
+    # Formats that fit nothing, since DuckDB would guess at 01-02-2024.
+    options += ", dateformat = 'none %Y', timestampformat = 'none %Y'"
+    db.execute(f"CREATE TEMP TABLE whole AS FROM read_json({_path(path)}, {options})")
+    lists, notes = lists_in(db, "temp.whole")
+    for table, records in (lists or {_TABLE: "FROM temp.whole"}).items():
+        described = db.sql(f"DESCRIBE {records}").fetchall()
+        cells = (
+            f"{_FROM_JSON.get(type, '#{}').format(place + 1)} AS c{place}"
+            for place, (_, type, *_) in enumerate(described)
+        )
+        layout = Layout([name for name, *_ in described], 0, notes)
+        _create(db, table, f"SELECT {', '.join(cells)} FROM ({records})", layout, file, ",")
 
 
 def _load_parquet(db: duckdb.DuckDBPyConnection, file: DataFile, tidy: Path) -> None:
@@ -221,6 +232,10 @@ def _create(
     separator: str,
 ) -> None:
     create_table(db, table, rows, column_names(layout.header), file.conventions, separator)
+    _note(db, table, layout)
+
+
+def _note(db: duckdb.DuckDBPyConnection, table: str, layout: Layout) -> None:
     db.execute(f"COMMENT ON TABLE {quoted(table)} IS {literal(' '.join(layout.notes))}")
 
 

@@ -32,15 +32,14 @@ UNIT = (
 """The currency or unit beside a number, or an empty text."""
 
 IS_MISSING = (
-    r"regexp_full_match({x}, '(?i)\s*(|n/?a|n\.a\.|k\.a\.|nan|null|none|[-–—?]+|\\N"
-    r"|#(N/A|NV|[A-Z/0]+[!?]))\s*')"
+    r"regexp_full_match({x}, '(?i)\s*(|n/?a|n\.a\.|k\.a\.|nan|null|none|\p{Sc}?\s*[-–—?]+\s*\p{Sc}?"
+    r"|\\N|#(N/A|NV|[A-Z/0]+[!?]))\s*')"
 )
 """What stands for "no value" among numbers or dates. Among texts, NA may be a country."""
 
 TEXT = (
-    "nullif(CASE WHEN strlen({x}) != length({x})"
-    " THEN trim(nfc_normalize(replace({x}, chr(160), ' ')))"
-    " WHEN {x}[1] = ' ' OR {x}[-1] = ' ' THEN trim({x}) ELSE {x} END, '')"
+    "CASE WHEN strlen({x}) != length({x}) OR prefix({x}, ' ') OR suffix({x}, ' ')"
+    " THEN nullif(trim(nfc_normalize(replace({x}, chr(160), ' '))), '') ELSE {x} END"
 )
 
 # No number starts with a needless zero or has more digits than can be kept. Those are ids.
@@ -57,6 +56,7 @@ def _formatted(decimal: str, thousands: str) -> str:
     number = rf"(({_WHOLE}|{groups})(\{decimal}\d+)?|\{decimal}\d+)([eE][-+]?\d\d?)?"
     # After a plus, a long run of digits is a telephone number.
     signed = rf"-?{number}|{number}-|\({number}\)|\+\d{{1,6}}(\{decimal}\d+)?"
+    signed += rf"|\+[1-9]\d{{0,2}}\{thousands}\d{{3}}|\+({groups})\{decimal}\d+"
     digits = f"regexp_replace({_BARE}, '^[-+(]|-$|[^-0-9eE{decimal}]', '', 'g')"
     sign = f"CASE WHEN regexp_matches({_BARE}, '^[-(]|-$') THEN -1 ELSE 1 END"
     return _matching(signed, f"{sign} * try_cast(replace({digits}, ',', '.') AS DOUBLE)", _BARE)
@@ -77,13 +77,16 @@ _MONTHS = {
     "Nov": "nov",
     "Dec": "d[eé]c|dez|dic",
 }
+_LETTER = "[A-Za-zÀ-ÿ]"  # a pattern for the letters of every script is slow to compile
 _TIMES = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
 def _with_english_months() -> str:
     text = r"regexp_replace(lower({x}), '(\d)(?:st|nd|rd|th|er|\.)?[-, ]+(?:de )?', '\1 ', 'g')"
     for month, starts in _MONTHS.items():  # the capital keeps a month from being replaced twice
-        text = rf"regexp_replace({text}, '(^| )(?:{starts})\pL*[-., ]+(?:de )?', '\1{month} ')"
+        text = (
+            rf"regexp_replace({text}, '(^| )(?:{starts}){_LETTER}*[-., ]+(?:de )?', '\1{month} ')"
+        )
     return text
 
 
@@ -105,7 +108,8 @@ _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
 _SLASHED = "translate({x}, '.-,', '//')"
 _DAY_AND_MONTH = r"\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
-_NAMED = r"(\d\d?\pL{0,2}[-. ]+(de )?\pL{3,10}|\pL{3,10}\.? \d\d?\pL{0,2})[-., ]+(de )?(\d\d|\d{4})"
+_DAY, _MONTH = rf"\d\d?{_LETTER}{{0,2}}", f"{_LETTER}{{3,10}}"
+_NAMED = rf"(({_DAY})[-. ]+(de )?{_MONTH}|{_MONTH}\.? ({_DAY}))[-., ]+(de )?(\d\d|\d{{4}})"
 
 # The first that fits all of a column is used. The usual ones come first, and are quick.
 SPELLINGS = [
@@ -131,7 +135,10 @@ SPELLINGS = [
     Spelling("date", _matching(f"{_ISO_DAY}({_ISO_TIME})?", "try_cast({x} AS TIMESTAMP)")),
     Spelling(
         "date",
-        _matching(rf"{_ISO_DAY}{_ISO_TIME}(Z|[-+]\d\d(:?\d\d)?)", "try_cast({x} AS TIMESTAMPTZ)"),
+        _matching(
+            rf"{_ISO_DAY}{_ISO_TIME}(Z| UTC| ?[-+]\d\d(:?\d\d)?)",
+            "try_cast(replace(replace({x}, ' +', '+'), ' -', '-') AS TIMESTAMPTZ)",
+        ),
     ),
     *_dates(r"\d{4}[-/.]\d\d?[-/.]\d\d?", _SLASHED, ["%Y/%m/%d"]),
     *_dates(r"\d{4}年\d\d?月\d\d?日", "translate({x}, '年月日', '//')", ["%Y/%m/%d"]),

@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
+import re
+from html import unescape
 from typing import TYPE_CHECKING
 
+from thinkact.errors import ToolError
 from thinkact.plumbing.sheets import Span, grid_of
 
 from .layout import Row, shape_of
+from .markup import Markup
+from .totals import is_named_average, is_named_total
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
 
 
-def rows_of_sheet(book: CalamineWorkbook, name: str) -> list[Row]:
+def rows_of_sheet(book: CalamineWorkbook, name: str, markup: Markup) -> list[Row]:
     """The rows that are not empty."""
-    grid, spans = grid_of(book, name)
+    grid, spans = grid_of(book, name, markup.merged)
+    if markup.unsaved:
+        top, _ = book.get_sheet_by_name(name).start or (0, 0)
+        _drop_unsaved_totals(dict(enumerate(grid, top)), name, markup.unsaved)
     _join_header_rows(grid, spans)
     _repeat_labels(grid, spans)
     return [Row(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
+
+
+def _drop_unsaved_totals(
+    rows: dict[int, list[str]], sheet: str, unsaved: list[tuple[int, str]]
+) -> None:
+    """A total would be left out anyway. Any other formula without a value would be lost."""
+    for place, formula in unsaved:
+        cells = rows.get(place, [])
+        is_total = is_named_total(cells) or is_named_average(cells) or set(cells) <= {"", "0"}
+        if not (is_total and re.match(r"(?i)(SUM|SUBTOTAL|AVERAGE)\(", formula)):
+            raise ToolError(
+                f"The formula ={unescape(formula)[:60]} in row {place + 1} of the sheet {sheet} "
+                "has no saved value. Open the file in a spreadsheet program, have it "
+                "recalculate, and save it."
+            )
+        cells[:] = [""] * len(cells)
 
 
 def _join_header_rows(grid: list[list[str]], spans: list[Span]) -> None:
