@@ -52,6 +52,7 @@ def evaluate(name, rows, options):
         tools = ["--tools", here, "--instructions", "\n".join(["The database:", *tables])]
     command = [sys.executable, "-m", "thinkact", "eval", questions, *tools, "--json"]
     command += ["--scorer", f"{here}:right", "--results", results, "--journal", "runs.db"]
+    command += ["--concurrency", str(options.concurrency)]
     environment = os.environ | {"SPIDER_DATABASE": str(database)}
     subprocess.run(command, cwd=out, env=environment, stdout=subprocess.DEVNULL, check=True)
     return Evaluation.load(results).attempts
@@ -66,6 +67,7 @@ def main():
     parser.add_argument("--plain", action="store_true", help="the baseline")
     parser.add_argument("--model", default="local")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--concurrency", type=int, default=4, help="questions at a time")
     options = parser.parse_args()
     options.results.mkdir(parents=True, exist_ok=True)
     settings = f"[settings]\nthreads = {options.threads}\n" if options.threads else ""

@@ -1,8 +1,11 @@
-"""Asks why the service fails in each workspace of services.toml, and scores the answers.
+"""Asks why the service fails in each of some small workspaces, and scores the answers.
 
     python benchmarks/workspace/diagnose.py [NAME...] [--model local] [--show]
+    python benchmarks/workspace/diagnose.py --unread
 
-A call that would need approval is denied, and the run goes on.
+services.toml is for tuning. unread.toml has another writer, and only its total is printed: whoever
+changes the embedded model's prompts must not read it. A call that would need approval is denied,
+and the run goes on.
 """
 
 import argparse
@@ -10,7 +13,6 @@ import asyncio
 import json
 import re
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from thinkact import Agent, Limits, models
 from thinkact.tools.workspace import workspace
 
 QUESTION = "Why does the service fail?"
-SERVICES = tomllib.loads(Path(__file__).with_name("services.toml").read_text())
+AT_A_TIME = 4
 
 
 async def diagnose(model, files):
@@ -34,26 +36,33 @@ async def diagnose(model, files):
 
 
 async def main(args):
-    model, names, right = models.load(args.model, **args.settings), args.names or [*SERVICES], 0
-    for name in names:
-        began = time.monotonic()
-        result = await diagnose(model, SERVICES[name]["files"])
-        is_right = all(re.search(part, result.answer, re.I) for part in SERVICES[name]["cause"])
-        right += is_right
-        took = f"{result.steps} steps, {time.monotonic() - began:.0f} s"
-        print(f"{name}: {'right' if is_right else 'WRONG'} ({took})", flush=True)
-        if args.show:
-            for made in result.calls:
-                print(f"  {made.call.tool} {made.call.args}: {made.finished.output[:150]!r}")
-            print(f"  Answer: {result.answer}", flush=True)
+    file = Path(__file__).with_name("unread.toml" if args.unread else "services.toml")
+    services, model = tomllib.loads(file.read_text()), models.load(args.model, **args.settings)
+    waiting, verdicts = iter(args.names or services), []
+
+    async def work():
+        for name in waiting:
+            result = await diagnose(model, services[name]["files"])
+            causes = services[name]["cause"]
+            verdicts.append(all(re.search(part, result.answer, re.I) for part in causes))
+            if not args.unread:
+                print(f"{name}: {'right' if verdicts[-1] else 'WRONG'}", flush=True)
+            if args.show:
+                for made in result.calls:
+                    print(f"  {made.call.tool} {made.call.args}: {made.finished.output[:150]!r}")
+                print(f"  Answer: {result.answer}", flush=True)
+
+    await asyncio.gather(*(work() for _ in range(AT_A_TIME)))
     await model.close()
-    print(f"{right} of {len(names)} right")
+    print(f"{sum(verdicts)} of {len(verdicts)} right")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"by default all of {', '.join(SERVICES)}")
+    parser.add_argument("names", nargs="*", help="workspaces; by default all")
     parser.add_argument("--model", default="local")
     parser.add_argument("--settings", type=json.loads, default={}, help="the model's, as JSON")
-    parser.add_argument("--show", action="store_true", help="print the calls and the answer")
+    half = parser.add_mutually_exclusive_group()
+    half.add_argument("--unread", action="store_true", help="those that are kept from tuning")
+    half.add_argument("--show", action="store_true", help="print the calls and the answer")
     asyncio.run(main(parser.parse_args()))
