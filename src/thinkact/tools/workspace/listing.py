@@ -19,6 +19,8 @@ from .tree import Tree, note_on_ignored
 PAGE_FILES = 200
 FOLDERS_COUNTED = 30
 FILES_COMPARED = 5_000
+IGNORED_LOOKED_INTO = 12
+FEW_FILES = 4
 
 
 def list_files(folder: Folder, pattern: str, start: int) -> str:
@@ -41,7 +43,17 @@ def matching_files(folder: Folder, pattern: str) -> tuple[str, list[str], str]:
     top, glob = split_glob(folder, pattern)
     tree = Tree(folder, top)
     paths = fitting(tree, glob)
-    return top, paths, note_on_ignored(sorted({*tree.ignored}.difference(paths)))
+    ignored = sorted({*tree.ignored}.difference(paths))
+    if len(ignored) <= IGNORED_LOOKED_INTO:
+        ignored = [name for path in ignored for name in _files_or_folder(folder, path)]
+    return top, paths, note_on_ignored(ignored)
+
+
+def _files_or_folder(folder: Folder, path: str) -> list[str]:
+    """An ignored folder with only a few logs in it is named by them, which saves a step."""
+    inside = Tree(folder, path[:-1]).files() if path.endswith("/") else iter(())
+    files = [*islice(inside, FEW_FILES + 1)]
+    return files if len(files) <= FEW_FILES and any(f.endswith(".log") for f in files) else [path]
 
 
 def split_glob(folder: Folder, pattern: str) -> tuple[str, str]:
