@@ -1,6 +1,7 @@
 """What coaching guarantees whatever the model says, shown with a model that is told what to say."""
 
 import json
+import re
 from typing import Literal
 
 import pytest
@@ -12,11 +13,15 @@ from thinkact.models.coaching.step import coach
 
 
 class Puppet(Model):
-    """Goes on from each lead with the next of its replies for that lead, and repeats the last."""
+    """Goes on from each lead with the next of its replies for that lead, and repeats the last.
+
+    Where the grammar would not allow that, it takes the first choice or writes "so."
+    """
 
     protocol = "text"
 
     def __init__(self, **replies):
+        replies = {"Language": ["English"], "To_do": ["nothing."], "Tool": ["none"]} | replies
         self.replies = {lead.replace("_", " "): [*texts] for lead, texts in replies.items()}
         self.prompts = []
 
@@ -31,6 +36,8 @@ class Puppet(Model):
         text = json.dumps(text) if prompt.schema else text
         if prompt.choices and text not in prompt.choices:
             text = prompt.choices[0]
+        if prompt.line and not re.fullmatch(prompt.line, text):
+            text = "so."
         write(text)
         return Reply(text, usage=Usage(10, 1))
 
@@ -68,13 +75,27 @@ async def run(model, *turns, tools=(get_order, get_courier, refund, "calculate")
     return result, [(made.call.tool, *made.call.args.values()) for made in result.calls]
 
 
+def ordered(*tools, **replies):
+    return Puppet(The_user_wants=["an action"], Tool=tools, **replies)
+
+
+def reading_a_17(*tools, **replies):
+    return Puppet(
+        **{"Tool": ["get_order", *tools], "Arguments": [[{"order_id": "A-17"}]]} | replies
+    )
+
+
 def refunds(*amounts):
     return [[{"order_id": "A-17", "euros": amount}] for amount in amounts]
 
 
 async def test_an_invented_amount_is_looked_up_before_the_write():
     invented, real = refunds(100, 81.5)
-    model = Puppet(The_user_wants=["an action"], Arguments=[invented, [{"order_id": "A-17"}], real])
+    model = Puppet(
+        The_user_wants=["an action"],
+        Tool=["refund", "get_order", "refund"],
+        Arguments=[invented, [{"order_id": "A-17"}], real],
+    )
     result, calls = await run(model, "Refund A-17 in full.")
     assert calls == [("get_order", "A-17"), ("refund", "A-17", 81.5)]
     assert all(event.thought for event in result.events if hasattr(event, "thought"))
@@ -82,14 +103,15 @@ async def test_an_invented_amount_is_looked_up_before_the_write():
 
 @pytest.mark.parametrize("expression", ["100", "100 * 1", "total * 2", "187.35 * 36"])
 async def test_the_calculator_does_not_turn_an_invented_figure_into_a_result(expression):
-    model = Puppet(Final_tool=["calculate"], Arguments=[[{"expression": expression}]])
+    model = Puppet(Tool=["calculate"], Arguments=[[{"expression": expression}]])
     assert (await run(model, "What did it cost?", tools=["calculate"]))[1] == []
 
 
 async def test_a_share_of_an_amount_must_be_calculated():
     base, share = refunds(81.5, 8.15)
     arguments = [*refunds(10), [{"order_id": "A-17"}], base, [{"expression": "81.5 * 0.1"}], share]
-    model = Puppet(The_user_wants=["an action"], Tool=["calculate"], Arguments=arguments)
+    chosen = ["refund", "get_order", "refund", "calculate", "refund"]
+    model = Puppet(The_user_wants=["an action"], Tool=chosen, Arguments=arguments)
     _, calls = await run(model, "Refund 10% of A-17.")
     assert calls[-1] == ("refund", "A-17", 8.15)
     assert [call[0] for call in calls] == ["get_order", "calculate", "refund"]
@@ -98,15 +120,15 @@ async def test_a_share_of_an_amount_must_be_calculated():
 @pytest.mark.parametrize("declared", [True, False])
 async def test_a_question_never_leads_to_a_write(declared):
     write = refund if declared else Tool(refund.function)
-    model = Puppet(
-        It=["changes something"], Final_tool=["refund"], Tool=["refund"], Arguments=refunds(5)
-    )
+    model = Puppet(It=["changes something"], Tool=["none"])
     assert (await run(model, "Could A-17 get 5 euros back?", tools=[write]))[1] == []
+    assert not any("refund" in prompt.choices for prompt in model.prompts)
 
 
 async def test_the_user_is_asked_for_what_is_lacking_and_the_reply_completes_the_order():
     model = Puppet(
         The_user_wants=["an action", "information", "an action"],
+        Tool=["refund", "none", "refund"],
         Arguments=refunds("?", 45),
         Answer=["How much?", "Done."],
     )
@@ -115,27 +137,178 @@ async def test_the_user_is_asked_for_what_is_lacking_and_the_reply_completes_the
 
 
 async def test_a_write_that_the_check_rejects_is_not_made():
-    model = Puppet(The_user_wants=["an action"], Arguments=refunds(45), Right=["no"])
-    assert (await run(model, "Refund A-17, which has 45 items.", tools=[refund]))[1] == []
+    for verdict, made in ("yes", 1), ("no", 0):
+        model = ordered("refund", "none", Arguments=refunds(45), Right=[verdict])
+        assert len((await run(model, "Refund A-17, of 45 items.", tools=[refund]))[1]) == made
 
 
-async def test_a_thing_that_is_known_only_by_its_id_is_looked_up():
-    model = Puppet(Arguments=[[{"order_id": "A-17"}]])
-    _, calls = await run(model, "Which courier has A-17?")
-    assert calls == [("get_order", "A-17"), ("get_courier", "K-7")]
+@pytest.mark.parametrize(
+    ("question", "finding", "followed"),
+    [
+        ("Which courier has A-17?", "so.", True),
+        ("Who brings A-17?", "It is K-7.", True),
+        ("What did A-17 cost?", "It cost 81.5.", False),
+        ("What is the id of A-17's courier?", "It is K-7.", False),
+    ],
+)
+async def test_a_thing_that_is_known_only_by_its_id_is_looked_up(question, finding, followed):
+    _, calls = await run(reading_a_17(Found=[finding]), question)
+    assert calls == [("get_order", "A-17"), *[("get_courier", "K-7")] * followed]
 
 
 @pytest.mark.parametrize("given", ["mail", "Mailer", "mailer service"])
 async def test_a_name_is_corrected_from_the_error(given):
-    model = Puppet(Arguments=[[{"service": given}]])
+    model = Puppet(Tool=["pods"], Arguments=[[{"service": given}]])
     _, calls = await run(model, f"Is {given} up?", tools=[pods])
     assert calls == [("pods", given), ("pods", "mailer")]
 
 
-async def test_an_answer_with_an_unseen_figure_is_withdrawn():
-    model = Puppet(
-        Arguments=[[{"order_id": "A-17"}]], Answer=["It cost 4,200 euros.", "I could not tell."]
+async def test_a_number_gets_the_letters_that_the_error_asks_for():
+    @tool(effect="read")
+    def ticket(ticket_id: str) -> str:
+        """Show a ticket."""
+        if not ticket_id.startswith("INC-"):
+            raise ToolError("Not found. Ids start with INC-.")
+        return "Open."
+
+    model = Puppet(Tool=["ticket"], Arguments=[[{"ticket_id": "2037"}]])
+    _, calls = await run(model, "How is 2037?", tools=[ticket])
+    assert calls == [("ticket", "2037"), ("ticket", "INC-2037")]
+
+
+@pytest.mark.parametrize(("phone", "made"), [("555-0990", 1), ("555-0991", 0)])
+async def test_a_number_for_a_write_may_be_spaced_otherwise_but_not_made_up(phone, made):
+    model = ordered("save", "none", Arguments=[[{"phone": phone}]])
+    save = Tool(lambda phone: "Saved.", name="save", effect="write")
+    assert len((await run(model, "My number is 555 0990.", tools=[save]))[1]) == made
+
+
+async def test_a_call_is_not_repeated():
+    model = reading_a_17("get_order", "none", To_do=["look."])
+    result, calls = await run(model, "What did A-17 cost?", tools=[get_order])
+    assert (result.status, calls) == ("answered", [("get_order", "A-17")])
+
+
+async def test_a_doubted_word_is_used_if_no_tool_can_find_a_better_one():
+    tools = [
+        Tool(lambda room: "On.", name="light", effect="write"),
+        Tool(lambda name: "A profile.", name="profile", effect="read"),
+    ]
+    arguments = [[{"room": "kitchen"}], [{"name": "kitchen@example.org"}], [{"room": "kitchen"}]]
+    model = ordered("light", "none", "light", Arguments=arguments)
+    _, calls = await run(model, "Switch on the light in the kitchen.", tools=tools)
+    assert calls == [("light", "kitchen")]
+
+
+@pytest.mark.parametrize(("asked", "first"), [("TG1", "cancel"), ("swing", "classes")])
+async def test_one_of_several_records_is_not_changed_unless_something_sets_it_apart(asked, first):
+    booked = [{"number": "BK-7", "class": "TG1"}, {"number": "BK-9", "class": "SW2"}]
+    tools = [
+        Tool(lambda: booked, name="bookings", effect="read"),
+        Tool(lambda: "SW2 | Swing", name="classes", effect="read"),
+        Tool(lambda number: "Done.", name="cancel", effect="write"),
+    ]
+    model = ordered("bookings", "cancel", "classes", "none", Arguments=[[{"number": "BK-7"}]])
+    assert (await run(model, f"Cancel my {asked} booking.", tools=tools))[1][1][0] == first
+
+
+@pytest.mark.parametrize(("asked", "minutes"), [("an hour for the gym", (60,)), ("the gym", ())])
+async def test_a_length_of_time_may_be_said_in_another_unit_but_is_not_guessed(asked, minutes):
+    @tool(effect="write")
+    def block(title: str, minutes: int = 30) -> str:
+        """Block time."""
+        return "Blocked."
+
+    model = ordered("block", "none", Arguments=[[{"title": "Gym", "minutes": 60}]])
+    assert (await run(model, f"Block {asked}.", tools=[block]))[1] == [("block", "Gym", *minutes)]
+
+
+async def test_the_identifier_of_one_thing_is_not_taken_for_that_of_another():
+    tools = [
+        Tool(lambda: [{"id": "K-7"}], name="list_couriers", effect="read"),
+        get_courier,
+        refund,
+    ]
+    arguments = [[{"order_id": "K-7", "euros": 45}], [{"courier_id": "K-7"}]]
+    model = ordered("list_couriers", "refund", "none", Arguments=arguments)
+    _, calls = await run(model, "Refund 45 euros.", tools=tools)
+    assert calls == [("list_couriers",), ("get_courier", "K-7")]
+
+
+async def test_a_sample_in_the_instructions_is_no_identifier():
+    agent = Agent(
+        ordered("refund", "none", Arguments=refunds(45)),
+        tools=[refund],
+        instructions="Ids look like A-17.",
     )
+    assert not (await agent.run("Refund 45 euros on my order.")).calls
+
+
+@pytest.mark.parametrize("finding", ["It weighs 8 kilos.", "It cost 4,200 euros."])
+async def test_a_figure_that_no_result_gives_is_left_out_of_the_thought(finding):
+    model = reading_a_17("none", Found=[f"The order is A-17. {finding}"])
+    result, _ = await run(model, "Tell me about A-17.", tools=[get_order])
+    assert result.events[-2].thought.startswith("Found: The order is A-17.\n")
+
+
+@pytest.mark.parametrize(("asked", "used"), [("all deals", ()), ("the deals we won", ("won",))])
+async def test_a_filter_that_nobody_asked_for_is_left_out(asked, used):
+    @tool(effect="read")
+    def deals(stage: Literal["won", "lost"] | None = None) -> str:
+        """List deals."""
+        return "None."
+
+    model = Puppet(Tool=["deals"], Arguments=[[{"stage": "won"}]])
+    assert (await run(model, f"List {asked}.", tools=[deals]))[1] == [("deals", *used)]
+
+
+@pytest.mark.parametrize(
+    ("listed", "read"),
+    [
+        ("a.log\nb.conf\nc.py", ["a.log", "b.conf", "c.py"]),
+        ("NAME STATE\na.log up\nb.log down", ["a.log", "b.log"]),
+        ([{"name": "b.log", "size": 1}, {"name": "a.log", "size": 2}], ["b.log", "a.log"]),
+        (
+            "\n".join(["a.log", *(f"{n}.py" for n in range(20)), "error.txt"]),
+            ["a.log", "error.txt"],
+        ),
+    ],
+)
+async def test_for_a_fault_all_entries_of_a_short_list_are_read(listed, read):
+    tools = [
+        Tool(lambda pattern: "", name="grep", effect="read"),
+        Tool(lambda: listed, name="ls", effect="read"),
+        Tool(lambda name: "Fine.", name="cat", effect="read"),
+    ]
+    model = Puppet(
+        The_user_wants=["the cause of a fault"], Tool=["grep"], Arguments=[[{"name": "a.log"}]]
+    )
+    _, calls = await run(model, "Why does it fail?", tools=tools)
+    assert calls == [("ls",), *(("cat", name) for name in read)]
+
+
+async def test_a_faults_explanation_begins_with_a_line_of_the_results():
+    tools = [Tool(lambda: "1: INFO started\n2: FATAL the disk is full", name="log", effect="read")]
+    model = Puppet(
+        The_user_wants=["the cause of a fault"],
+        Tool=["log"],
+        The_last_error=["FATAL the disk is full`", " It is."],
+    )
+    result, _ = await run(model, "Why does it fail?", tools=tools)
+    assert result.answer.startswith("The last error is `FATAL the disk is full`.")
+
+
+async def test_a_follow_up_is_restated_once_and_the_old_answer_is_out_of_view():
+    model = reading_a_17(In_full=["Which courier has A-17?"], Answer=["It is on its way."])
+    _, calls = await run(model, "How is A-17?", "And who has it?")
+    assert calls == [("get_courier", "K-7")]
+    assert sum(prompt.begun.endswith("In full: ") for prompt in model.prompts) == 1
+    last = model.prompts[-1].messages[0].text
+    assert last.endswith("That is: Which courier has A-17?") and "on its way" not in last
+
+
+async def test_an_answer_with_an_unseen_figure_is_withdrawn():
+    model = reading_a_17("none", Answer=["It cost 4,200 euros.", "I could not tell."])
     shown = ""
     async for item in Agent(model, tools=[get_order]).stream("What did A-17 cost?"):
         shown = "" if isinstance(item, Discard) else shown
@@ -144,10 +317,10 @@ async def test_an_answer_with_an_unseen_figure_is_withdrawn():
 
 
 async def test_sums_are_worked_out_in_the_thought_if_no_calculator_is_on_offer():
-    model = Puppet(
-        Arguments=[[{"order_id": "A-17"}]],
-        Next=["calculate", "answer."],
-        Expression=["81.5 * 2"],
+    model = reading_a_17(
+        "calculate",
+        To_do=["look it up.", "double it.", "nothing."],
+        Arguments=[[{"order_id": "A-17"}], [{"expression": "81.5 * 2"}]],
         Answer=["163 euros."],
     )
     result, calls = await run(model, "What is twice A-17's total?", tools=[get_order])
@@ -159,13 +332,13 @@ async def test_sums_are_worked_out_in_the_thought_if_no_calculator_is_on_offer()
 async def test_a_search_comes_first_and_at_most_three_times_whatever_its_name(name):
     search = Tool(lambda words: "Nothing.", name=name, effect="read", arguments={"words": "query"})
     queries = [[{"words": word}] for word in "abcdef"]
-    model = Puppet(Final_tool=["none"], Next=["look up"] * 9, Arguments=queries)
+    model = Puppet(Tool=[name, name, "none"], To_do=["look."], Arguments=queries)
     result, calls = await run(model, "When did the mill open?", tools=[search])
     assert (result.status, calls) == ("answered", [(name, "a"), (name, "b"), (name, "c")])
 
 
 async def test_no_prompt_has_the_date_or_a_question_in_its_shared_part():
-    model = Puppet(Arguments=[[{"order_id": "A-17"}]])
+    model = reading_a_17()
     await run(model, "What did A-17 cost?")
     for prompt in model.prompts:
         shared = f"{prompt.system} {prompt.examples} {prompt.setting}"
@@ -202,7 +375,7 @@ async def test_a_question_may_use_a_tool_with_a_mode_but_only_at_its_default():
         Tool(save, effect="write", classify=lambda text: "write"),
         Tool(shell, effect="write", classify=lambda access="read": access),
     ]
-    model = Puppet(Final_tool=["save"], Arguments=[[{"command": "cat port"}]])
+    model = Puppet(Tool=["save"], Arguments=[[{"command": "cat port"}]])
     assert (await run(model, "Which port is it?", tools=tools))[1] == [("shell", "cat port")]
     (schema,) = (prompt.schema for prompt in model.prompts if prompt.schema)
     assert [*schema["items"]["properties"]] == ["command"]
@@ -224,19 +397,20 @@ async def test_a_plausible_date_or_count_is_not_enough_for_a_write(request_, mad
         """Book leave."""
         return "Booked."
 
-    model = Puppet(The_user_wants=["an action"], Arguments=[[{"start": "2031-05-04", "days": 5}]])
+    model = ordered("book", "none", Arguments=[[{"start": "2031-05-04", "days": 5}]])
     assert bool((await run(model, request_, tools=[book]))[1]) == made
 
 
 @pytest.mark.parametrize("by_a_person", [True, False])
 async def test_a_denied_write_is_not_tried_in_another_way(by_a_person):
-    model = Puppet(The_user_wants=["an action"], Tool=["refund"], Arguments=refunds(45, 20))
+    model = ordered("refund", "none", Arguments=refunds(45, 20))
     rules = [] if by_a_person else [Rule("deny", args={"euros": 45})]
     agent = Agent(model, tools=[refund], policy=Policy(rules=rules))
     result = await agent.run("Refund 45 euros on A-17, or at least 20.")
     if by_a_person:
         result = await agent.deny(result.id)
     assert (result.status, len(result.calls)) == ("answered", 1)
+    assert sum("refund" in prompt.choices for prompt in model.prompts) == 1
 
 
 @pytest.mark.parametrize(("listed", "code"), [("TG1 | Tango\nSW2 | Swing", "SW2"), ("", "swing")])
@@ -245,8 +419,7 @@ async def test_the_users_word_for_a_thing_is_looked_up_before_a_write(listed, co
         Tool(lambda: listed, name="timetable", effect="read"),
         Tool(lambda code: "Booked.", name="book", description="Book a class.", effect="write"),
     ]
-    swing = [{"code": "swing"}]
-    model = Puppet(The_user_wants=["an action"], Arguments=[swing, [{}], swing])
+    model = ordered("book", Arguments=[[{"code": "swing"}], [{"code": code}]])
     assert (await run(model, "Book swing.", tools=tools))[1] == [("timetable",), ("book", code)]
 
 
@@ -255,6 +428,8 @@ async def test_a_search_that_finds_nothing_is_followed_by_another_tools():
         Tool(lambda query: "", name=name, description="Search articles.", effect="read")
         for name in ("books", "papers")
     ]
-    model = Puppet(Found=["No information is given.", "so."], Arguments=[[{"query": "mill"}]])
+    model = Puppet(
+        Found=["No information is given.", "so."], Tool=["none"], Arguments=[[{"query": "mill"}]]
+    )
     _, calls = await run(model, "When did the mill open?", tools=tools)
     assert calls == [("books", "mill"), ("papers", "mill")]

@@ -25,7 +25,7 @@ class Obedient(Model):
             assert "Table boat" in prompt.setting
             text = QUERY
         else:
-            text = prompt.choices[0] if prompt.choices else "so."
+            text = prompt.choices[0] if prompt.choices else "nothing."
         write(text)
         return Reply(text, usage=Usage(10, 1))
 

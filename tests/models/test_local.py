@@ -21,7 +21,7 @@ from thinkact.errors import ContextOverflow, ModelError, UsageError
 from thinkact.events import Message, TextDelta
 from thinkact.model import Request
 from thinkact.models.coaching.prompt import Prompt
-from thinkact.models.coaching.schemas import NOT_UNKNOWN, enforceable
+from thinkact.models.coaching.schemas import enforceable
 from thinkact.models.local import LocalModel, gguf_path
 from thinkact.models.local.template import frame_of
 from thinkact.protocols import protocol_named
@@ -120,7 +120,6 @@ OUTPUT = {"type": "object", "properties": {"zq": {"enum": ['é"', 7]}}, "require
         {"line": r"[0-9]{2}/x"},
         {"schema": OUTPUT},
         {"schema": {"type": "object", **ODD}},
-        {"schema": {"type": "string", **NOT_UNKNOWN}},
     ],
 )
 async def test_a_reply_keeps_to_what_the_prompt_allows(model, limits):
@@ -256,7 +255,7 @@ FETCH = """
 import sys
 from thinkact.models.local import gguf_path
 try:
-    print(gguf_path(sys.argv[1] or None).read_text())
+    print(gguf_path(sys.argv[1] or None, fine=bool(sys.argv[2:])).read_text())
 except Exception as error:
     sys.exit(f"{type(error).__name__}: {error}")
 """
@@ -278,9 +277,12 @@ async def test_two_processes_download_the_published_file_once(tmp_path):
     async with serving(hub) as url:
         env = {"HF_ENDPOINT": url, "XDG_CACHE_HOME": tmp_path, "HF_HOME": tmp_path}
         both = await asyncio.gather(python(FETCH, "", **env), python(FETCH, "", **env))
-    assert [out.strip() for _, out, _ in both] == fetched * 2
+        _, fine, _ = await python(FETCH, "", "fine", **env | {"XDG_CACHE_HOME": tmp_path / "other"})
+    assert [out.strip() for _, out, _ in both] == fetched[:1] * 2
+    assert len(fetched) == 2
     assert fetched[0].endswith("Q4_K_M.gguf")
     assert "1.90 GB" in both[0][2] + both[1][2]
+    assert fine.strip().endswith("Q8_0.gguf")
     code, _, error = await python(FETCH, "some/other", **env)
     assert code == 1
     assert error.startswith("ModelError: The model some/other is not on this machine")

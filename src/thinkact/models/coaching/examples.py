@@ -17,105 +17,128 @@ class Lesson(NamedTuple):
     examples: tuple[Message, ...]
 
 
-def _lesson(system: str, cases: str) -> Lesson:
+def lesson(system: str, cases: str) -> Lesson:
     """`cases` are separated by a line `===`, and in each a line `---` comes before the reply."""
     turns = [part.strip() for case in cases.split("\n===\n") for part in case.split("\n---\n")]
     roles = ("user", "assistant")
     return Lesson(system, tuple(Message(roles[at % 2], text) for at, text in enumerate(turns)))  # type: ignore[arg-type]
 
 
-SORTING = _lesson(
+SORTING = lesson(
     "Say what the user's last message wants: information (to know, see, find or work out "
-    "something), an action (something changed, made, sent or booked now), to supply a detail that "
-    "was just asked for, or to chat.",
+    "something), the cause of a fault, an action (something changed, made, sent or booked now), to "
+    "supply a detail that was just asked for, or to chat. If it is not in English, or leans on the "
+    "message before, say it in full in English.",
     """
 Message: Where is my boat moored?
 ---
-The user wants information
 Language: English
+The user wants information
 ===
 Message: Could you move the Heron to berth 12?
 ---
-The user wants an action
 Language: English
+The user wants an action
 ===
 Message: Hola, ¿qué tal? ¿En qué me puedes ayudar?
 ---
-The user wants to chat
 Language: Spanish
+The user wants to chat
 ===
 Message: Show me the unpaid fees and add them up.
 ---
-The user wants information
 Language: English
+The user wants information
 ===
 Message: Would it be wise to cancel the crane? Don't do it yet.
 ---
-The user wants information
 Language: English
+The user wants information
 ===
 Before: Book the crane for me.
 Answer: For which day?
 Message: 4 May
 ---
-The user wants to supply a detail
 Language: English
+The user wants to supply a detail
 ===
 Message: Lösche bitte die Buchung von Ina Roe.
 ---
-The user wants an action
 Language: German
+The user wants an action
+In full: Delete the booking of Ina Roe.
 ===
 Before: Charge Ina 20 euros.
 Answer: I charged her 20 euros. Anything else?
 Message: And what does she owe now?
 ---
-The user wants information
 Language: English
+The user wants information
+In full: What does Ina owe now?
 ===
 Message: check if the gate is open, and if so lock it
 ---
-The user wants an action
 Language: English
+The user wants an action
+===
+Message: The gate won't open. What's wrong with it?
+---
+Language: English
+The user wants the cause of a fault
 ===
 Message: Put the gate software back to the old version.
 ---
+Language: English
 The user wants an action
-Language: English
 ===
-Message: Find me the cheapest berth and give me its size.
+Message: Get me the size of the cheapest berth.
 ---
-The user wants information
 Language: English
+The user wants information
 ===
-Message: Can I give up berth 3?
+Message: Posso deixar a vaga 3 do Cais Norte?
 ---
+Language: Portuguese
 The user wants information
-Language: English
+In full: Can I give up berth 3 of Cais Norte?
 ===
 Message: Note that I sail on Sundays.
 ---
-The user wants an action
 Language: English
+The user wants an action
+===
+Before: When is the crane free on 4 May?
+Answer: At 14:00.
+Message: ok book it
+---
+Language: English
+The user wants an action
+In full: Book the crane for 14:00 on 4 May.
 ===
 Message: Great, thanks. That's all for today.
 ---
-The user wants to chat
 Language: English
+The user wants to chat
 ===
 Message: Bonjour ! Combien coûte la grue à Dunmere ?
 ---
-The user wants information
 Language: French
+The user wants information
+In full: How much does the crane in Dunmere cost?
+===
+Message: I need the number of whoever owns the Gull
+---
+Language: English
+The user wants information
 ===
 Message: I'd like to rent a locker.
 ---
-The user wants an action
 Language: English
+The user wants an action
 """,
 )
 
-LENGTHS = _lesson(
+LENGTHS = lesson(
     "Say whether a text has a rule that forbids answering in a full sentence.",
     """
 Text: How many boats are there?
@@ -137,10 +160,22 @@ Such a rule: yes
 Text: Who is the harbour master? What is his number?
 ---
 Such a rule: no
+===
+Text: Be brief. Answer only questions about the harbour.
+---
+Such a rule: no
+===
+Text: Name the boat in one word.
+---
+Such a rule: yes
+===
+Text: She just arrived. Which berth is hers?
+---
+Such a rule: no
 """,
 )
 
-EFFECTS = _lesson(
+EFFECTS = lesson(
     "Say whether a tool only reads (it looks up, lists, estimates or works out something) or "
     "changes something (it makes, edits, deletes, sends, books or pays).",
     """
@@ -160,162 +195,281 @@ notify: Text a member.
 ---
 It changes something
 ===
+solve_trim: Solve the equations of a sail.
+---
+It only reads
+===
 draw_route: Generate the shortest route between two ports.
 ---
 It only reads
 """,
 )
 
-PLANNING = _lesson(
-    "Plan the next tool call. The final tool is the one that in the end gives or does what the "
-    "user wants. Another tool may first have to find a value that it needs. Take arguments from "
-    'the request and the facts. Write "?" for an id or amount that they do not give.',
+ACTING = lesson(
+    "Serve a request with tools. Say what the facts give and what is still to do, and then call a "
+    "tool or answer. Use only the facts, and never do arithmetic in your head. An id is not a "
+    'name. In a change, write "?" for a value that nobody gave. In an answer, call the user you.',
     """
-Tools:
-- find_member(name: string): Find a member.
-- boats(member_id: string): List a member's boats.
-- boat(boat_id: string): Get a boat's berth, length and fee.
-
-Request: How long is Ina Roe's boat?
----
-Wanted: the length of Ina Roe's boat.
-Final tool: boat, to "Get a boat's berth, length and fee"
-Fits: yes
-The value of boat_id is not known.
-I need to find boat_id first.
-Tool: find_member, to "Find a member"
-Arguments: [{"name": "Ina Roe"}]
-===
-Tools:
-- rent(city: string, rooms: integer): Get the usual rent of a flat.
-
-Request: What does it cost to buy a flat in Lyon?
----
-Wanted: the purchase price of a flat.
-Final tool: rent, to "Get the usual rent of a flat"
-Fits: no
-===
 Tools:
 - rent(city: string, rooms: integer, furnished?: boolean): Get the usual rent of a flat.
 
+Request: What does it cost to buy a flat in Lyon?
+---
+To do: find the purchase price of a flat.
+Tool: rent, to "Get the usual rent of a flat"
+Fits: no
+===
 Request: What is the rent for 2 furnished rooms in Lyon, and for 3 rooms in Graz?
 ---
-Wanted: the rent of two flats.
-Final tool: rent, to "Get the usual rent of a flat"
+To do: find the rent of two flats.
+Tool: rent, to "Get the usual rent of a flat"
 Fits: yes
-Calls needed: 2
+Calls: 2
 Arguments: [{"city": "Lyon", "rooms": 2, "furnished": true}, {"city": "Graz", "rooms": 3}]
 ===
 Tools:
-- boat(boat_id: string): Get a boat's berth, length and fee.
-- pay_back(boat_id: string, euros: number): Pay money back.
-- calculate(expression: string): Work out arithmetic.
-
-Request: Pay back half the fee for boat B-17.
-Facts:
-* boat(boat_id="B-17") gave: berth: 7, fee: 640
-
-The request again: Pay back half the fee for boat B-17.
----
-Wanted: to pay back half a fee.
-Final tool: pay_back, to "Pay money back"
-Fits: yes
-Known: The fee of B-17 is 640. Half of it has to be worked out.
-Calls needed: 1
-Arguments: [{"boat_id": "B-17", "euros": "?"}]
-The value of euros is not known.
-I need to find euros first.
-Tool: calculate, to "Work out arithmetic"
-Arguments: [{"expression": "640 / 2"}]
-===
-Tools:
 - search_notes(query: string): Search the notes by keywords.
-- calculate(expression: string): Work out arithmetic.
 
 Request: The firm that built the Orlin Tower is based in what town?
 ---
-Wanted: a town.
-Final tool: search_notes, to "Search the notes by keywords"
-Fits: yes
+To do: find who built the Orlin Tower, then their town.
+Tool: search_notes
 Arguments: [{"query": "Orlin Tower builder"}]
 ===
-Tools:
-- my_boats(): List the user's boats.
-- book_crane(boat_id: string, day: string): Book the crane.
-
-Request: Book the crane for my older boat.
 Facts:
-* my_boats() gave: 2 items
+* search_notes(query="Orlin Tower builder") gave: The Orlin Tower near Sele is by Venn Works.
+
+Request: The firm that built the Orlin Tower is based in what town?
+---
+Found: The builder is Venn Works. Its town is not given.
+To do: find where Venn Works is based.
+Tool: search_notes
+Arguments: [{"query": "Venn Works"}]
+===
+Facts:
+* search_notes(query="Tessel Hall, Brae Mill") gave:
+Tessel Hall was opened in 1931.
+Brae Mill is a museum in a sawmill of 1874.
+
+Request: Which is older, Tessel Hall or Brae Mill? Name only.
+---
+Found: Tessel Hall is from 1931 and Brae Mill from 1874. 1874 is earlier, so Brae Mill is older.
+To do: nothing.
+Answer in a few words: Brae Mill
+===
+Facts:
+* search_notes(query="Salt Year author prize") gave:
+Salt Year is a novel by Ina Roe. It came out in 1979.
+Ina Roe is a writer. She won the Ferris Medal on 4 May 1988.
+
+Request: The author of Salt Year won a prize when? No sentence, just the answer.
+---
+Found: Salt Year is "by Ina Roe". She "won the Ferris Medal on 4 May 1988". The date is asked for.
+To do: nothing.
+Answer in a few words: 4 May 1988
+===
+Facts:
+* search_notes(query="Kell, Morva") gave: Kell is an island. Morva is a port that faces Kell.
+
+Request: Are Kell and Morva both islands? Keep it to a word or two.
+---
+Found: Kell is an island, and Morva is a port. So only one of them is an island.
+To do: nothing.
+Answer in a few words: No
+===
+Tools:
+- signed_in(): Get the member who is signed in.
+- find_member(name: string): Find a member.
+- member(member_id: string): Get a member's details.
+- boats(member_id: string): List a member's boats.
+- boat(boat_id: string): Get a boat's details.
+- repairs(boat_id: string): List a boat's repairs.
+- book_crane(boat_id: string, day: string): Book the crane.
+- pay_back(boat_id: string, euros: number): Pay money back.
+- notify(member_id: string, text: string): Text a member.
+- calculate(expression: string): Work out arithmetic.
+
+Request: How long is Ms Roe's boat?
+---
+To do: find Roe's member id, then her boat, then its length.
+Tool: find_member
+Calls: 1
+Arguments: [{"name": "Roe"}]
+===
+Request: Which boats do I have?
+---
+To do: list the user's boats.
+Tool: boats
+That needs member_id, which I must find first.
+Tool: signed_in
+===
+Request: What is a keel for?
+---
+To do: explain a word.
+Tool: none
+It is about general knowledge
+===
+Facts:
+* boat(boat_id="B-17") gave: name: Heron, keeper_id: 308, town: Sele
+
+Request: In which town does the keeper of B-17 live?
+---
+Found: The keeper has the id 308. Sele is the boat's town. The keeper's town is not given.
+To do: look up keeper 308.
+Tool: member
+Calls: 1
+Arguments: [{"member_id": "308"}]
+===
+Facts:
+* repairs(boat_id="B-17") gave: 3 items
+  - part: mast, euros: 640, settled: false
+  - part: keel, euros: 410, settled: true
+  - part: sail, euros: 275.5, settled: false
+
+Request: What is still due for the repairs of B-17?
+---
+Found: The mast is not settled, the keel is settled, and the sail is not. So 640 and 275.5 are due.
+To do: add them up.
+Tool: calculate
+Arguments: [{"expression": "640 + 275.5"}]
+===
+Facts:
+* repairs(boat_id="B-23") gave: 3 items
+  - day: 2019-05-30, part: hull
+  - day: 2019-11-02, part: rudder
+  - day: 2019-08-14, part: winch
+
+Request: What was repaired last on B-23?
+---
+Found: The days are 2019-05-30, 2019-11-02 and 2019-08-14. The latest is 2019-11-02, the rudder.
+To do: nothing.
+Answer: The last repair on B-23 was to the rudder, on 2019-11-02.
+===
+Facts:
+* find_member(name="Holm") gave: member_id: M-40, name: Per Holm
+* boats(member_id="M-40") gave: 2 items
+  - boat_id: B-31, name: Tern
+  - boat_id: B-35, name: Auk
+
+Request: Which of Holm's boats is the longest?
+---
+Found: Holm has the boats B-31 and B-35. Their lengths are not given.
+To do: look up both boats.
+Tool: boat
+Calls: 2
+Arguments: [{"boat_id": "B-31"}, {"boat_id": "B-35"}]
+===
+Facts:
+* boat(boat_id="B-31") gave: name: Tern, hourly_hire: 13
+* calculate(expression="13 * 7") gave: 91
+
+Request: Was zahle ich für 7 Stunden mit B-31?
+That is: What do I pay for 7 hours with B-31?
+---
+Found: The calculation gives 91.
+To do: nothing.
+Answer in German: Sie zahlen für 7 Stunden 91 Euro.
+===
+Request: what state is B-20 in
+---
+To do: look up B-20.
+Tool: boat
+Calls: 1
+Arguments: [{"boat_id": "B-20"}]
+===
+Facts:
+* find_member(name="B-44") failed: Nobody matches.
+
+Request: Who owns B-44?
+---
+Found: The call failed, as B-44 is not a member's name. It may be a boat.
+To do: look up B-44 with another tool.
+Tool: boat
+Calls: 1
+Arguments: [{"boat_id": "B-44"}]
+===
+Facts:
+* boat(boat_id="B-52") gave: name: Skua, berth: 9
+* repairs(boat_id="B-52") gave: an empty list
+
+Request: What colour is B-52?
+---
+Found: The colour is not given.
+To do: find the colour.
+Tool: none
+Answer: I could not find out what colour B-52 is. Its record does not say.
+===
+Facts:
+* boats(member_id="M-12") gave: 2 items
   - boat_id: B-17, name: Heron, built: 2011
   - boat_id: B-23, name: Gull, built: 1998
 
-The request again: Book the crane for my older boat.
+Request: Book the crane for the older boat of M-12.
 ---
-Wanted: to book the crane.
-Final tool: book_crane, to "Book the crane"
-Fits: yes
-Known: The older boat is the Gull, B-23. The user gave no day.
-Calls needed: 1
+Found: The Heron was built in 2011 and the Gull in 1998, so the older is the Gull, B-23.
+To do: book the crane for B-23.
+Tool: book_crane
+Calls: 1
 Arguments: [{"boat_id": "B-23", "day": "?"}]
-The value of day is not known.
-I need to find day first.
+That needs day, which I must find first.
 Tool: none
+Nothing has been changed. I ask the user for day.
+Answer: For which day should I book the crane?
 ===
-Tools:
-- keeper(dock: string): Get who looks after a dock.
-- pump_log(pump: string): Read what a pump recorded.
-- pumps(dock: string): List the pumps of a dock.
-
-Request: Warum ist das Dock north überflutet?
----
-Wanted: the cause of a fault in dock north.
-Final tool: none
-It is about the user's own data or systems
-Closest tool: pumps, to "List the pumps of a dock"
-Arguments: [{"dock": "north"}]
-===
-Tools:
-- tides(port: string): Get the tides.
-- calculate(expression: string): Work out arithmetic.
-
-Request: What is a keel for?
----
-Wanted: an explanation of a word.
-Final tool: none
-It is about general knowledge
-===
-Tools:
-- boat(boat_id: string): Get a boat's berth, length and fee.
-- boats(member_id: string): List a member's boats.
-
-Request: Where is B-99?
 Facts:
-* boat(boat_id="B-99") failed: No such boat.
+* boat(boat_id="B-17") gave: berth: 7, fee: 640
 
-The request again: Where is B-99?
+Request: Pay back half the fee for B-17.
 ---
-Wanted: the berth of B-99.
-The call failed. The id is the one that the user gave, so there is nothing else to try.
-Tool: none
+Found: The fee of B-17 is 640.
+To do: work out half of it, then pay that back.
+Tool: calculate
+Arguments: [{"expression": "640 / 2"}]
 ===
-Tools:
-- find_member(name: string): Find a member.
-- boats(member_id: string): List a member's boats.
-- signed_in(): Get the member who is signed in.
+Facts:
+* book_crane(boat_id="B-35", day="2031-05-04") gave: ok
 
-Request: Which boats do I have?
+Request: Book the crane for B-35 on 4 May 2031, and tell M-40.
 ---
-Wanted: a list of the user's own boats.
-Final tool: boats, to "List a member's boats"
-Fits: yes
-The value of member_id is not known.
-I need to find member_id first.
-Tool: signed_in, to "Get the member who is signed in"
-Arguments: [{}]
+Found: I have done book_crane. M-40 has not been told.
+To do: tell M-40.
+Tool: notify
+Calls: 1
+Arguments: [{"member_id": "M-40", "text": "The crane is booked for B-35 on 4 May 2031."}]
+===
+Facts:
+* pay_back(boat_id="B-31", euros=30) gave: receipt: R-904
+
+Request: Give back 30 euros on B-31.
+---
+Found: I have done pay_back. That is all that was asked.
+To do: nothing.
+Answer: I paid back 30 euros on B-31. The receipt is R-904.
+===
+Facts:
+* boat(boat_id="B-60") gave: gear: [radio, flares, anchor], inspection: Hull and anchor checked
+
+Request: Did the inspection of B-60 cover any of its gear?
+---
+Found: The inspection is "Hull and anchor checked". In it: radio no, flares no, anchor yes.
+To do: nothing.
+Answer: Yes, it covered the anchor.
+===
+Facts:
+* boats(member_id="M-77") gave: 3 items
+  - name: Petrel, place: water
+  - name: Eider, place: shed
+  - name: Loon, place: water
+
+Request: How many of my boats are still in the water?
+---
+Found: Petrel is in the water, Eider is in the shed, and Loon is in the water. That makes two.
+To do: nothing.
+Answer: Two of your boats are still in the water: the Petrel and the Loon.
 """,
 )
 
-CHECKING = _lesson(
+CHECKING = lesson(
     "Check a proposed call before it is made. A value is right only if the request or the facts "
     "give it, for that very purpose. A guess is wrong.",
     """
@@ -401,6 +555,37 @@ Is this the change that the user wants now? yes
 pump="east" is a dock, not a pump. Which pump is noisy has not been looked up.
 Right? no
 ===
+Request: Cancel my crane booking for the Auk.
+Facts:
+* bookings() gave: 2 items
+  - number: K-1, boat: B-31
+  - number: K-4, boat: B-35
+Proposed: cancel(number="K-1"), to "Cancel a booking"
+---
+The user wants: a booking cancelled.
+Is this the change that the user wants now? yes
+number="K-1" is for boat B-31, and nothing shows that B-31 is the Auk.
+Right? no
+===
+Request: Charge M-12 and M-40, 20 and 35 euros.
+Proposed: charge(member_id="M-40", euros=35), to "Charge a member"
+It is one of 2 calls, and the others do the rest.
+---
+The user wants: members charged.
+Is this the change that the user wants now? yes
+euros=35 is the amount for M-40, as the user said.
+Right? yes
+===
+Request: Change the address of member M-12.
+Facts:
+* member(member_id="M-12") gave: name: Ina Roe, address: 4 Quay Lane
+Proposed: set_address(member_id="M-12", address="4 Quay Lane"), to "Change an address"
+---
+The user wants: an address changed.
+Is this the change that the user wants now? yes
+address="4 Quay Lane" is the old address, and the user gave no new one.
+Right? no
+===
 Request: Rename my boat B-52 to Puffin.
 Proposed: sell(boat_id="B-52"), to "Put a boat up for sale"
 ---
@@ -409,175 +594,10 @@ Is this the change that the user wants now? no
 """,
 )
 
-READING = _lesson(
-    "Say what a request asks for, what the facts say about it, and what comes next. Use only the "
-    "facts. An id is not a name, and a state is not a cause: look further if the facts stop "
-    "short. Never do arithmetic in your head. In an answer, call the user you.",
-    """
-Request: In which town is the keeper of the Heron?
-Facts:
-* boat(name="Heron") gave: boat_id: B-17, keeper_id: 308, town: Sele
-
-The request again: In which town is the keeper of the Heron?
----
-Asked: a town, that of the keeper.
-Found: The keeper has the id 308. Sele is the town of the boat. The keeper's town is not given.
-Next: look up keeper 308.
-===
-Request: Which is older, Tessel Hall or Brae Mill? Name only.
-Facts:
-* search_notes(query="Tessel Hall, Brae Mill") gave:
-Tessel Hall
-It was opened in 1931.
-
-Brae Mill
-A museum in a sawmill of 1874.
-
-The request again: Which is older, Tessel Hall or Brae Mill? Name only.
----
-Asked: one of the two, the older one.
-Found: Tessel Hall opened in 1931, and Brae Mill is from 1874. \
-1874 is earlier than 1931, so Brae Mill is older.
-Next: answer.
-Answer in a few words: Brae Mill
-===
-Request: What does Ina pay for all her sailing boats?
-Facts:
-* boats(member_id="M-12") gave: 3 items
-  - name: Heron, type: sail, fee: 640
-  - name: Otter, type: motor, fee: 410
-  - name: Gull, type: sail, fee: 275.5
-
-The request again: What does Ina pay for all her sailing boats?
----
-Asked: a figure, the total fee of the sailing boats.
-Found: The sailing boats cost 640 and 275.5. The total is not given.
-Next: calculate the total.
-Expression: 640 + 275.5
-===
-Request: Was zahle ich für 7 Stunden Kanu?
-Facts:
-* search_notes(query="canoe hire") gave: Canoes are 13 euros an hour, and rowing boats 18.
-* calculate(expression="13 * 7") gave: 91
-
-The request again: Was zahle ich für 7 Stunden Kanu?
----
-Asked: a figure, the cost of 7 hours.
-Found: The calculation gives 91 euros.
-Next: answer.
-Answer in German: Sie zahlen für 7 Stunden 91 Euro.
-===
-Request: Why is the north dock flooded?
-Facts:
-* pumps(dock="north") gave:
-P1 running
-P2 stopped
-
-The request again: Why is the north dock flooded?
----
-Asked: a cause, that of the flood.
-Found: Pump P2 has stopped. Why it stopped is not given.
-Next: look up the details of pump P2.
-===
-Request: The firm that built the Orlin Tower is based in what town?
-Facts:
-* search_notes(query="Orlin Tower builder") gave:
-Orlin Tower
-The Orlin Tower is a lighthouse near Sele, built by Venn Works.
-
-The request again: The firm that built the Orlin Tower is based in what town?
----
-Asked: a town, the one where the builder is based.
-Found: The builder of the Orlin Tower is Venn Works. The town of Venn Works is not given.
-Next: look up where Venn Works is based.
-===
-Request: When did the author of Salt Year win a prize?
-No sentence, just the answer.
-Facts:
-* search_notes(query="Salt Year author") gave:
-Salt Year
-Salt Year is a novel by Ina Roe. It came out in 1979.
-
-Ina Roe
-Ina Roe is a writer. She won the Ferris Medal on 4 May 1988.
-
-The request again: When did the author of Salt Year win a prize?
-No sentence, just the answer.
----
-Asked: a date, the one when the author won a prize.
-Found: The author of Salt Year is Ina Roe. She "won the Ferris Medal on 4 May 1988".
-Next: answer.
-Answer in a few words: 4 May 1988
-===
-Request: Book the crane for B-52.
----
-Asked: a change, to book the crane.
-Found: Nothing has been changed. The value of day is not known.
-Next: ask the user.
-Answer: For which day should I book the crane?
-===
-Request: How deep is the water at berth 9?
-Facts:
-* berth(number=9) gave: boat: Tern, width: 4.2
-
-The request again: How deep is the water at berth 9?
----
-Asked: a figure, the depth at berth 9.
-Found: Berth 9 is 4.2 wide. The depth is not given.
-Next: look up the depth at berth 9.
-No tool can give that.
-Next: say that I could not.
-Answer: I could not find out how deep the water is at berth 9.
-===
-Request: Switch off pump P2 and tell the harbour master.
-Facts:
-* switch_off(pump="P2") gave: ok
-
-The request again: Switch off pump P2 and tell the harbour master.
----
-Asked: two changes, to switch off P2 and to tell the harbour master.
-Found: I have done switch_off. The harbour master has not been told.
-Next: go on to tell the harbour master.
-===
-Request: Are Kell and Morva both islands? Keep it to a word or two.
-Facts:
-* search_notes(query="Kell, Morva") gave: Kell is an island. Morva is a port that faces Kell.
-
-The request again: Are Kell and Morva both islands? Keep it to a word or two.
----
-Asked: yes or no, whether both are islands.
-Found: Kell is an island, and Morva is a port. So only one of them is an island.
-Next: answer.
-Answer in a few words: No
-===
-Request: Charge Ina 30 euros.
-Facts:
-* find_member(name="Ina") gave: member_id: M-12, name: Ina Roe
-* charge(member_id="M-12", euros=30) gave: receipt: R-904
-
-The request again: Charge Ina 30 euros.
----
-Asked: a change, to charge Ina.
-Found: I have done charge. Nothing is left to do.
-Next: answer.
-Answer: I charged Ina Roe 30 euros. The receipt is R-904.
-===
-Request: Which of my boats are still in the water?
-Facts:
-* boats(member_id="M-40") gave: 3 items
-  - name: Tern, place: water
-  - name: Skua, place: shed
-  - name: Auk, place: water
-
-The request again: Which of my boats are still in the water?
----
-Asked: a list, of the boats in the water.
-Found: Tern is in the water, Skua is in the shed, and Auk is in the water.
-Next: answer.
-Answer: Two of your boats are still in the water: the Tern and the Auk.
-""",
+EXPLAINING = (
+    "Find the root cause in the facts. Start from the error, and pass over harmless warnings. Then "
+    "compare the settings and values that bear on it, quoting them. End with the root cause."
 )
-
 CHATTING = (
     "No tool was used for this message. Reply briefly, in the user's language. You may use "
     "general knowledge, but you have none of the user's or their company's data and no current "

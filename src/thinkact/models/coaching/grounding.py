@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
 from thinkact.plumbing.figures import Figure, figures
 
-from .kinds import is_identifier
-from .sheet import Sheet
+from .kinds import is_identifier, is_key
+from .sheet import Fact, Sheet
 
 Standing: TypeAlias = Literal["seen", "inferred", "invented"]
 """`inferred` is a value that the user may have put in other words, such as a date or a code."""
@@ -28,6 +28,8 @@ _LIKE_IDENTIFIER = re.compile(r"(?<![\w@./-])(?=[\w@./-]{0,60}[\d@_-])[\w@./-]{0
 _OPAQUE = re.compile(
     r"(?<![\w@.-])(?:[A-Za-z]{1,12}[-_]?\d[\w-]{0,60}|\w{1,40}[.@][A-Za-z][\w@.-]{0,60}\w)(?![\w:])"
 )
+_LIST_LENGTH = re.compile(r"\b\d{1,9} items?$", re.MULTILINE)
+_ENTRY_END = re.compile(r"\n|[,;.] (?!\w+: )| and ")
 _VARIABLE = re.compile(r"\b(?!mod\b)[A-Za-z_]{3,}\b(?! ?\()")
 
 
@@ -41,13 +43,17 @@ class Seen:
     def __init__(self, sheet: Sheet, arguments: Collection[str] = ()) -> None:
         self._said, self._found = sheet.said(), sheet.found()
         text = f"{self._said}\n{self._found}"
-        self._labelled = _LABELLED.findall(self._found)
-        self._labelled += _NAMED.findall(f"{sheet.turn.request}\n{self._found}")
-        # A bare result is named by its tool: what `owning_team` gives is a team.
-        for fact in sheet.turn.facts:
-            if not fact.failed and re.fullmatch(r"[\w@./-]{1,60}", fact.result):
-                self._labelled.append((fact.call.tool.rpartition("_")[2], fact.result))
         self._kinds = {_thing(name) for name in arguments if is_identifier(name)}
+        self._labelled = _NAMED.findall(f"{sheet.turn.request}\n{self._found}")
+        self._worked: set[str] = set()
+        self._last = sheet.turn.latest or [f for turn in sheet.earlier[-1:] for f in turn.latest]
+        facts = [fact for turn in (*sheet.earlier, sheet.turn) for fact in turn.facts]
+        entries = sum(len(_ENTRY_END.split("\n".join(fact.lines()))) for fact in facts)
+        self._most_counted = min(_COUNTABLE, entries) if facts else _COUNTABLE
+        for fact in facts:
+            if not fact.failed:
+                self._worked.update(map(str, fact.call.args.values()))
+                self._labelled += self._labels_in(fact)
         self._keys: set[Hashable] = set()
         for figure in figures(f"{text}\n{sheet.today}"):
             self._keys.update(figure.keys, figure.implied)
@@ -63,13 +69,14 @@ class Seen:
             return "seen"
         if value == UNKNOWN:
             return "invented"
+        is_specific = is_identifier(argument) or (is_key(argument) and "_" in argument)
+        if is_specific and str(value) in self._of_other_kinds(argument):
+            return "invented"
         if is_identifier(argument):
             text = str(value)
             # A name is no identifier, though a result may show one that has no digit.
             in_said = self.is_said(text) and not re.search(r"\s", text)
-            if text in self._of_other_kinds(argument):
-                return "invented"
-            if _holds(self._found, text) or (in_said and not text.isalpha()):
+            if _holds(_LIST_LENGTH.sub("", self._found), text) or (in_said and not text.isalpha()):
                 return "seen"
             return "inferred" if in_said else "invented"
         if not isinstance(value, str):
@@ -84,19 +91,31 @@ class Seen:
         return {value for label, value in self._labelled if _thing(label) in labels} - {"null"}
 
     def identifier_beside(self, argument: str, name: str) -> str | None:
-        """The identifier on the one line of the results that holds a name."""
+        """The identifier on the one line of the results that holds both it and a name."""
         lines = {line for line in self._found.split("\n") if _holds(line, name)}
         beside = [found for line in lines if (found := _OPAQUE.findall(line))]
-        if len(beside) != 1 or _OPAQUE.fullmatch(name) or name in self.labelled_for(argument):
-            return None
-        labelled, others = self.labelled_for(argument), self._of_other_kinds(argument)
-        fitting = [token for token in beside[0] if token not in others]
-        return min(fitting, key=lambda token: token not in labelled, default=None)
+        fitting = set(beside[0]) - self._of_other_kinds(argument) if len(beside) == 1 else set()
+        return fitting.pop() if len(fitting) == 1 and name not in fitting else None
 
-    def others_like(self, value: str) -> set[str]:
-        """The identifiers in results that start as this one does, as those of one list do."""
-        alike = _LIKE_IDENTIFIER.findall(self._found)
-        return {other for other in alike if other[:2] == value[:2] and other != value}
+    def references(self) -> Iterator[tuple[str, str]]:
+        """The identifiers in the last results, each with what it is of if the result says that."""
+        for fact in (fact for fact in self._last if not fact.failed):
+            text = "\n".join(fact.lines())
+            yield from (("", id) for id in _OPAQUE.findall(text) if re.search(r"\d", id))
+            for label, id in _LABELLED.findall(text):
+                if is_identifier(label) and id != "null" and "@" not in id:
+                    thing = _thing(label).rpartition("_")[2]
+                    is_named = re.search(rf"\b{thing}(_name)?: ", text) or "\n" in text
+                    yield "" if is_named else thing, id
+
+    def _labels_in(self, fact: Fact) -> list[tuple[str, str]]:
+        """What the result does not name is named by its tool: `list_deals` gives a deal's `id`."""
+        tool = fact.call.tool.lower()
+        own = max((kind for kind in self._kinds if kind in tool), key=tool.rfind, default="id")
+        if re.fullmatch(r"[\w@./-]{1,60}", fact.result):
+            return [(own if tool.endswith(own) else tool.rpartition("_")[2], fact.result)]
+        labelled = _LABELLED.findall("\n".join(fact.lines()))
+        return [(own if label == "id" else label, value) for label, value in labelled]
 
     def may_give(self, argument: str) -> bool:
         """Whether anything has been seen that could be this identifier."""
@@ -109,11 +128,29 @@ class Seen:
         values = {value for label, value in self._labelled if _thing(label) in others}
         return values - self.labelled_for(argument)
 
+    def is_one_of_several(self, value: str, request: str) -> bool:
+        """Whether the last results list it, with nothing of the request that sets it apart."""
+        asked = _stems(request)
+        for fact in self._last:
+            rows = [_stems(line) for line in fact.lines() if _OPAQUE.search(line) or "id: " in line]
+            own = [_stems(line) for line in fact.lines() if _holds(line, value)]
+            if len(own) == 1 and len(rows) > 1:
+                return not (own[0] - set.intersection(*rows)) & asked
+        return False
+
+    def spells(self, value: object) -> bool:
+        """Whether its letters and digits have been seen in this order, however they were spaced."""
+        own, seen = (
+            re.sub(r"[\W_]", "", t).lower() for t in (str(value), self._said + self._found)
+        )
+        return own in seen
+
     def is_said(self, text: str) -> bool:
         return _holds(self._said, text)
 
     def is_found(self, text: str) -> bool:
-        return _holds(self._found, text)
+        """Whether a result holds it, or a call has worked with it."""
+        return text in self._worked or _holds(self._found, text)
 
     def is_amount_unseen(self, value: Any) -> bool:
         """Whether a value is a number that was neither seen nor could have been said in a word."""
@@ -142,8 +179,9 @@ class Seen:
         unseen = [
             number
             for number in operands
+            if number not in range(_COUNTABLE + 1)
             # 1.2 is as good as 20%.
-            if self._keys.isdisjoint((abs(number - 1), -number))
+            and self._keys.isdisjoint((abs(number - 1), -number))
             and self.unseen_figures(str(number))
         ]
         return _CONVERSIONS.issuperset(unseen) and not (unseen and self._keys.isdisjoint(operands))
@@ -151,7 +189,7 @@ class Seen:
     def _backs(self, figure: Figure) -> bool:
         value = figure.keys[0]
         if isinstance(value, Decimal):
-            if value in range(_COUNTABLE + 1):
+            if value in range(self._most_counted + 1):  # it may be a count of what was found
                 return True
             # An amount may have been given in cents, and 9.200 is 9,200 to many people.
             if not self._keys.isdisjoint((-value, value * 100, value * 1000)):
@@ -172,3 +210,7 @@ def _holds(text: str, part: str) -> bool:
     """Whether `part` stands in `text`, and not just as a piece of a longer word or identifier."""
     pattern = rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9]|[-_][A-Za-z]*\d)"
     return bool(part and re.search(pattern, text, re.IGNORECASE))
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"\w{3,}", text.lower())}

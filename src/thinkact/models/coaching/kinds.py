@@ -13,7 +13,6 @@ _TEXT = {"text", "body", "message", "content", "note", "comment", "reason", "des
 _TEXT |= {"subject", "title", "summary", "prompt", "task", "instructions", "details"}
 _IDENTIFIER = {"id", "ids", "uuid", "sku", "ref", "reference", "email", "iban", "isbn", "sha"}
 _PATH = {"path", "file", "filename", "dir", "directory", "folder", "url"}
-_THE_USER = re.compile(r"(?i)(signed|logged)[ -]in|current user|who (am I|the user is)")
 _KEY = {"code", "number", "num", "no", "key", "login", "username", "handle", "slug", "tag", "phone"}
 _KEY |= {"serial", "plate", "account", "ticket"}
 _PROGRAM = re.compile(r"(?i)python|script|\brun|execut|evaluat|program|snippet|source")
@@ -86,11 +85,6 @@ def can_only_read(tool: AnyTool) -> bool:
     """Whether the tool's effect depends on an optional mode, whose default is taken to read."""
     has_mode = any(is_mode(tool, name) for name in tool.schema.get("properties", ()))
     return bool(tool.settings.classify) and (has_mode or tool.settings.effect == "read")
-
-
-def tells_of_user(tool: AnyTool) -> bool:
-    """Whether the tool says who the user is, going by its description."""
-    return not required_of(tool) and bool(_THE_USER.search(tool.description))
 
 
 def schema_of(tool: AnyTool, argument: str) -> Json:

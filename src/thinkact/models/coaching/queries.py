@@ -6,15 +6,21 @@ joins and GROUP BY. Here it first names the columns that it needs, and so sees w
 
 from __future__ import annotations
 
+import re
+
 from thinkact.events import Json
 
 from .asking import Asker
-from .examples import _lesson
+from .examples import lesson
 from .sheet import Sheet
 
 _QUERY_TOKENS = 250
+_RELATIVE_TIME = re.compile(
+    r"(?i)day\b|tomorrow|\b(now|ago|this|last|past|next|current\w*|recent\w*|over\s?due|yet|still)\b"
+    r"|\b(expir|upcoming|age\b|old\b|since|so far|to date)"
+)
 
-QUERYING = _lesson(
+QUERYING = lesson(
     "Write one simple SQL query that answers the request. First list the columns that it needs. "
     "Join tables only if those columns are in several. Select only what is asked for, and spell "
     "values as the database does.",
@@ -81,7 +87,7 @@ Request: Where does the owner of the Gull live?
 Facts:
 * query(sql="SELECT town FROM boat WHERE title = 'Gull'") failed: There is no column town there.
 
-The request again: Where does the owner of the Gull live?
+Request: Where does the owner of the Gull live?
 ---
 Columns: member.town, boat.title
 Query: SELECT member.town FROM member JOIN boat ON boat.owner_id = member.id \
@@ -94,7 +100,10 @@ async def with_query(schema: Json, asker: Asker, sheet: Sheet) -> Json:
     """The schema of a read's arguments. If it needs `sql`, that is written here and fixed in it."""
     if "sql" not in schema.get("required", ()):
         return schema
-    draft = asker.draft(QUERYING, str(sheet), sheet.setting())
+    text = str(sheet)
+    if not _RELATIVE_TIME.search(f"{sheet.turn.request} {sheet.turn.in_full}"):
+        text = text.removeprefix(sheet.today).strip()  # or the model filters by it unasked
+    draft = asker.draft(QUERYING, text, sheet.setting())
     await draft.line("Columns: ", most=50)
     query = await draft.line("\nQuery: ", most=_QUERY_TOKENS)
     return schema | {"properties": schema["properties"] | {"sql": {"const": query}}}

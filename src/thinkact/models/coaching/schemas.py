@@ -12,8 +12,6 @@ from thinkact.events import Json
 _PLAIN = {"type", "enum", "const", "required", "minItems", "maxItems"}
 _NESTED = {"items", "prefixItems", "anyOf", "additionalProperties"}
 _NAMED = {"properties", "$defs", "definitions"}
-NOT_UNKNOWN = {"pattern": r"^[^?].*$"}
-"""Keeps a string from being the mark of an unknown value. No other pattern is enforced."""
 
 
 def nested(schema: Json, wrap: Callable[[Json], Json]) -> Json:
@@ -30,7 +28,7 @@ def enforceable(schema: Any) -> Any:
         return schema
     kept = {}
     for key, value in schema.items():
-        if key in _PLAIN or {key: value} == NOT_UNKNOWN or (key == "$ref" and value[:1] == "#"):
+        if key in _PLAIN or (key == "$ref" and value[:1] == "#"):
             kept[key] = value
         elif key in _NESTED or key == "oneOf":
             kept[key.replace("oneOf", "anyOf")] = enforceable(value)

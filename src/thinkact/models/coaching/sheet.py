@@ -13,8 +13,8 @@ from thinkact.model import Request
 from thinkact.protocols.prompts import describe
 
 _TODAY = re.compile(r"Today is \w+, \d{4}-\d\d-\d\d\.")
-# An error that shows the form of a value gives no real one.
-_SAMPLE = re.compile(r"(?i)\b(like|such as|e\.g\.|example|form|format)[:,]? \S+")
+# Text that shows the form of a value gives no real one.
+_SAMPLE = re.compile(r"(?i)\b(like|such as|e\.g\.|example|form|format)[:,]? \S*[\d@]\S*")
 _REPEATED_LENGTH = 600
 
 
@@ -25,6 +25,9 @@ class Fact:
     call: Call
     result: str
     failed: bool = False
+
+    def lines(self) -> list[str]:
+        return _readable(self.result).strip().split("\n")
 
     def __str__(self) -> str:
         outcome = "failed" if self.failed else "gave"
@@ -38,6 +41,8 @@ class Turn:
     """A message from the user, with the calls made for it and its answer.
 
     `background` is what was put before the user's own words: recalled text and attachments.
+    `latest` are the facts of its last step.
+    `in_full` is the request in English and without references to earlier turns, if it was neither.
     """
 
     request: str
@@ -45,7 +50,9 @@ class Turn:
     facts: list[Fact] = field(default_factory=list)
     answer: str = ""
     steps: int = 0
+    latest: list[Fact] = field(default_factory=list)
     first_thought: str = ""
+    in_full: str = ""
 
     @property
     def text(self) -> str:
@@ -53,10 +60,7 @@ class Turn:
 
 
 class Sheet:
-    """`turn` is the one to answer now. `note` is what the runtime said after its last results.
-
-    `is_whole` is false if some of the turn's steps are missing, as after a summary.
-    """
+    """`turn` is the one to answer now. `note` is what the runtime said after its last results."""
 
     def __init__(self, request: Request) -> None:
         system = request.system
@@ -73,7 +77,8 @@ class Sheet:
                 turns[-1].first_thought = turns[-1].first_thought or message.thought
             elif message.observations:
                 pairs = zip(calls, message.observations, strict=False)
-                turns[-1].facts += [Fact(call, seen.text, seen.failed) for call, seen in pairs]
+                turns[-1].latest = [Fact(call, seen.text, seen.failed) for call, seen in pairs]
+                turns[-1].facts += turns[-1].latest
                 turns[-1].steps += 1
                 self.note = message.text
             else:
@@ -81,13 +86,14 @@ class Sheet:
                 turns.append(Turn(message.said, background))
                 self.note = ""
         *self.earlier, self.turn = turns
-        self.is_whole = not self.turn.facts or request.step <= self.turn.steps
 
     def __str__(self) -> str:
         """After facts the request is repeated, as a small model heeds what it read last."""
         request, lines = self.turn.request, [self.without_reminder()]
         if self.turn.facts and len(request) <= _REPEATED_LENGTH:
-            lines.append(f"\nThe request again: {request}")
+            lines.append(f"\nRequest: {request}")
+        if self.turn.in_full:
+            lines.append(f"That is: {self.turn.in_full}")
         return "\n".join(filter(None, [*lines, self.note]))
 
     def without_reminder(self) -> str:
@@ -95,7 +101,8 @@ class Sheet:
         lines = [self.today] if self.today else []
         for turn in self.earlier:
             lines += [turn.background, f"Earlier request: {turn.request}", *map(str, turn.facts)]
-            lines.append(f"Earlier answer: {turn.answer}")
+            if not (turn.facts and self.turn.in_full):  # or the model gives that answer again
+                lines.append(f"Earlier answer: {turn.answer}")
         lines += [self.turn.background, f"Request: {self.turn.request}"]
         if self.turn.facts:
             lines += ["Facts:", *map(str, self.turn.facts)]
@@ -107,6 +114,10 @@ class Sheet:
         request = f"{before.request}\n(You asked: {before.answer})\n{reply.request}"
         self.turn = replace(before, request=request, facts=before.facts + reply.facts)
 
+    def has_material(self) -> bool:
+        """Whether there is anything to read beside the request."""
+        return bool(self.turn.facts or self.earlier or self.turn.background)
+
     def setting(self) -> str:
         """The instructions, as the start of a message."""
         return f"{self.instructions}\n\n" if self.instructions else ""
@@ -114,7 +125,7 @@ class Sheet:
     def said(self) -> str:
         """What the user and the instructions have said."""
         requests = (turn.text for turn in (*self.earlier, self.turn))
-        return "\n".join([self.instructions, *requests])
+        return "\n".join([_SAMPLE.sub("", self.instructions), *requests])
 
     def found(self) -> str:
         """What calls and earlier answers have given."""
@@ -149,12 +160,12 @@ def _plain(value: Any, depth: int) -> str:
     if isinstance(value, dict):
         fields: Json = value
         text = ", ".join(f"{name}: {_plain(part, depth + 1)}" for name, part in fields.items())
-        return f"({text})" if depth > 1 else text or "nothing"
+        return f"({text})" if depth else text or "nothing"
     if isinstance(value, list):
         if not value:
             return "an empty list"
         if depth and not isinstance(value[0], dict):
             return f"[{', '.join(_plain(item, depth + 1) for item in value)}]"
-        items = "".join(f"\n  - {_plain(item, 1)}" for item in value)
+        items = "".join(f"\n  - {_plain(item, 0)}" for item in value)
         return f"{len(value)} item{'s' * (len(value) > 1)}{items}" + "\n" * bool(depth)
     return value if isinstance(value, str) else as_json(value)

@@ -5,66 +5,81 @@ from __future__ import annotations
 import re
 from typing import Literal, TypeAlias
 
-from .asking import Asker
+from .asking import Asker, Draft
 from .examples import LENGTHS, SORTING
+from .prompt import Write
 from .sheet import Sheet
 
-Kind: TypeAlias = Literal["question", "order", "small talk", "reply"]
+Kind: TypeAlias = Literal["question", "order", "diagnosis", "small talk", "reply"]
 
 _KINDS: dict[str, Kind] = {
     "information": "question",
     "an action": "order",
+    "the cause of a fault": "diagnosis",
     "to chat": "small talk",
     "to supply a detail": "reply",
 }
 _SORTED_LENGTH = 600
+_RESTATED_LENGTH = 200
+_IN_FULL = "The request is: "
 _BARE_VALUE = re.compile(r"(?=.*\d)[^?？]{1,30}")
 _ON_LENGTH = re.compile(
-    r"(?i)\b(short|brief|only|just|alone|bare|words?|sentences?|nothing else)\b"
+    r"(?i)\b(short answer|only|just|alone|bare|words?|sentences?|nothing else)\b"
 )
 
 
 class Sorter:
-    """Call `kind` first. No tool's result is shown here, so none can pass for an order."""
+    """Call `kind` first. No tool's result is shown here, so none can pass for an order.
 
-    def __init__(self, asker: Asker, sheet: Sheet) -> None:
-        self._asker, self._sheet = asker, sheet
-        self._manner: str | None = None
-        lines = [f"Message: {_ends_of(sheet.turn.request)}"]
-        for turn in sheet.earlier[-1:]:
-            lines[:0] = f"Before: {_ends_of(turn.request)}", f"Answer: {_ends_of(turn.answer)}"
-        self._draft = asker.draft(SORTING, "\n".join(lines))
+    Attributes:
+        language: That of the user's message, by its English name.
+    """
+
+    def __init__(self, asker: Asker, sheet: Sheet, think: Write) -> None:
+        self._asker, self._sheet, self._think = asker, sheet, think
+        self.language = "English"
 
     async def kind(self) -> Kind:
         """A reply to a question is joined to the request before it, and takes that one's kind."""
         sheet = self._sheet
         was_asked = bool(sheet.earlier and re.search("[?？]", sheet.earlier[-1].answer))
-        wishes = [wish for wish, kind in _KINDS.items() if was_asked or kind != "reply"]
-        kind = _KINDS[await self._draft.choose("The user wants ", wishes)]
-        if kind == "small talk" and re.search(r"\d", sheet.turn.request):
+        kind, draft = await self._sort([*_KINDS][: None if was_asked else -1])
+        if kind == "reply" or (was_asked and _BARE_VALUE.fullmatch(sheet.turn.request)):
+            kind, _ = await self._sort([*_KINDS][:3], sheet.earlier[-1].request)
+            sheet.join_last_turns()
+        elif kind == "small talk" and re.search(r"\d", sheet.turn.request):
             kind = "question"
-        if kind != "reply" and not (was_asked and _BARE_VALUE.fullmatch(sheet.turn.request)):
-            return kind
-        self._draft = self._asker.draft(SORTING, f"Message: {_ends_of(sheet.earlier[-1].request)}")
-        sheet.join_last_turns()
-        return _KINDS[await self._draft.choose("The user wants ", wishes[:2])]
+        elif kind != "small talk" and (sheet.earlier or self.language != "English"):
+            await self._restate(draft)
+        return kind
 
     async def manner(self) -> str:
         """What follows the word "Answer": " in German", " in a few words", or nothing."""
-        if self._manner is None:
-            language = await self._draft.line("\nLanguage: ", most=4)
-            self._manner = "" if language == "English" else f" in {language}"
-            if await self._wants_few_words():
-                self._manner = " in a few words"
-        return self._manner
-
-    async def _wants_few_words(self) -> bool:
-        """Asked of each text alone, as the model overlooks a rule that stands beside a question."""
+        # Each text is asked of alone, as the model overlooks a rule that stands beside a question.
         last_rule = self._sheet.instructions.rpartition("\n")[2]
         for text in filter(_ON_LENGTH.search, (last_rule, self._sheet.turn.request)):
             if await self._asker.draft(LENGTHS, f"Text: {_ends_of(text)}").agrees("Such a rule: "):
-                return True
-        return False
+                return " in a few words"
+        return "" if self.language == "English" else f" in {self.language}"
+
+    async def _sort(self, wishes: list[str], message: str = "") -> tuple[Kind, Draft]:
+        """Sort `message` alone, or else the last one together with the turn before it."""
+        lines = [f"Message: {_ends_of(message or self._sheet.turn.request)}"]
+        for turn in () if message else self._sheet.earlier[-1:]:
+            lines[:0] = f"Before: {_ends_of(turn.request)}", f"Answer: {_ends_of(turn.answer)}"
+        draft = self._asker.draft(SORTING, "\n".join(lines))
+        self.language = await draft.line("Language: ", most=4)
+        return _KINDS[await draft.choose("\nThe user wants ", wishes)], draft
+
+    async def _restate(self, draft: Draft) -> None:
+        """It is written once, in the turn's first thought, from which later steps take it."""
+        turn = self._sheet.turn
+        if turn.first_thought.startswith(_IN_FULL):
+            turn.in_full = turn.first_thought.removeprefix(_IN_FULL).partition("\n")[0]
+        elif not turn.facts and len(turn.request) <= _RESTATED_LENGTH:
+            self._think(_IN_FULL)
+            turn.in_full = await draft.line("\nIn full: ", self._think, 60)
+            self._think("\n")
 
 
 def _ends_of(text: str) -> str:

@@ -1,48 +1,47 @@
-"""One step of a small model, as a few small decisions that each have a clean prompt.
+"""One step of a small model, as a few small decisions.
 
 1. Sort the user's message (`sorting.py`): a question, an order to change something, or small talk.
-2. After results, read them: what is asked, what was found, and what comes next.
-3. Choose the next calls (`planning.py`), and check their arguments (`vetting.py`). Or answer.
+2. Say what the results give, and what is still to do.
+3. Choose the next calls (`choosing.py`) and check their arguments (`vetting.py`), or else answer
+   (`answering.py`).
 """
 
 from __future__ import annotations
 
 import re
-from copy import copy
+from itertools import takewhile
 
 from thinkact.core.tool.definition import AnyTool
-from thinkact.errors import ToolError
-from thinkact.events import Call, Message, TextDelta
+from thinkact.events import Call, TextDelta
 from thinkact.model import Emit, Reply, Request
-from thinkact.plumbing.figures import figures
-from thinkact.tools.calculator import calculate
+from thinkact.protocols.prompts import list_tools
 
+from .answering import Answerer
+from .arithmetic import Arithmetic
 from .asking import Asker, CutShort, Draft
-from .examples import CHATTING, READING, WORKING, WORKING_BEGUN
+from .choosing import PATIENT_STEPS, Chooser
+from .diagnosis import SURVEY, for_whole_list, untried_readers
+from .effects import may_write
+from .examples import ACTING
 from .grounding import Seen
-from .kinds import argument_of, is_calculator
-from .planning import Planner
+from .kinds import can_only_read
 from .prompt import Complete, Prompt
 from .replying import ReplyWriter
-from .sheet import Fact, Sheet
+from .sheet import Sheet
 from .sorting import Sorter
 
 MOST_STEPS = 10
 """Steps with calls for one message. A small model that needs more has lost its way."""
-_PATIENT_STEPS = 4
-"""Until then, a reading that misses something must look further. Later, no other may."""
 _OWN_CALCULATIONS = 3
-_SHORTEST_PROBLEM = 80
-_WORKING_TOKENS = 700
-_ANSWER, _ASK, _ADMIT = "answer.", "ask the user.", "say that I could not."
-_LOOK_UP, _GO_ON, _CALCULATE = "look up", "go on to", "calculate"
-_OPERATION = re.compile(r"\d\W*[-+*/^%]|[a-z]\(")
-_FIRST_PERSON = re.compile(r"\b(do|did|have|am) I\b|^\S+ (is|are|was|were) my\b")
-_YOU = ("You", "Your")
-_NOT_FOUND = re.compile(r"\bnot (\w+ly )?(given|mention|in the facts|specif|provide|stated|known)")
-_NOTHING = re.compile(r"(?i)\bno (\w+ )?(information|article|result|match)|not (find|found)")
-_UNCHANGED = "Nothing has been changed. "
-_EXPRESSION = r"([-(0-9]|[a-z]+\()[-+*/^%().,0-9 ]*"
+_NOTHING = "nothing."
+_SOMETHING = r"[a-mo-z][^\n]*"
+"""What is to do, in any words but those that begin as `_NOTHING` does."""
+_WHOLE_LINE = r"[^ \n][^\n]*[^: \n]"
+"""After a colon, the model would go on with a list on further lines."""
+_NOT_FOUND = re.compile(
+    r"(?i)\bnot (\w+ly )?(given|mention|in the facts|specif|provide|stated|known|listed|f[io]u?nd)"
+    r"|\bno (\w+ )?(information|article|result|match)"
+)
 
 
 async def coach(request: Request, emit: Emit, complete: Complete, window: int | None) -> Reply:
@@ -62,221 +61,152 @@ async def coach(request: Request, emit: Emit, complete: Complete, window: int | 
 
 class _Step:
     def __init__(self, request: Request, emit: Emit, asker: Asker) -> None:
-        self._request, self._asker = request, asker
-        self._sheet = Sheet(request)
-        self._tools = {tool.name: tool for tool in request.tools}
-        self._writer, self._sorter = ReplyWriter(request, emit), Sorter(asker, self._sheet)
+        self._asker, self._sheet = asker, Sheet(request)
+        self._writer = ReplyWriter(request, emit)
         self._think = self._writer.think
-        self._planner = Planner(asker, self._sheet, request.tools, self._think)
+        self._sorter = Sorter(asker, self._sheet, self._think)
+        self._answerer = Answerer(request, self._sheet, asker, self._writer, self._sorter)
+        self._sums = Arithmetic(request.tools, self._sheet, self._writer)
         self._may_call = not request.must_answer and self._sheet.turn.steps < MOST_STEPS
-        offered = next(filter(is_calculator, request.tools), None)
-        # With no calculator on offer, sums are worked out here and shown in the thought.
-        own = copy(calculate)
-        own.name += "_here" * (own.name in self._tools)
-        self._calculator: AnyTool = offered or own
-        self._has_calculator = offered is not None
+        self._tools, self._writes = [*request.tools], list[AnyTool]()
+        self._is_diagnosis = False
 
     async def reply(self) -> Reply:
-        kind = await self._sorter.kind()
-        self._ordered = kind == "order"
-        facts, planner = self._sheet.turn.facts, self._planner
-        if not facts and self._may_call and self._has_only_sums() and self._is_word_problem():
-            return await self._work_out()
-        if not facts and (kind == "small talk" or not self._may_call):
-            return await self._chat()
-        if self._was_worked_out():
-            reading = self._reading()
-            reading.add(f"Asked: a figure.\nFound: {self._last_sum()}".strip())
-            return await self._conclude(reading, (_ANSWER,))
-        await planner.find_goal(self._ordered)
+        kind, sums = await self._sorter.kind(), self._sums
+        if not self._sheet.turn.facts:
+            if self._may_call and sums.is_only_tool and sums.is_word_problem():
+                return await sums.work_out(self._asker)
+            if kind == "small talk" or not self._may_call:
+                return await self._answerer.chat()
+        self._is_diagnosis = kind == "diagnosis"
+        await self._set_offer(is_order=kind == "order")
         for _ in range(_OWN_CALCULATIONS):
             outcome = await self._decide()
             if isinstance(outcome, Reply):
                 return outcome
-            if outcome[0].tool in self._tools:
+            if sums.is_offered or outcome[0].tool != sums.calculator.name:
                 return self._writer.calling(outcome)
-            await self._calculate_here(outcome)
-        return await self._end()
+            await sums.calculate_here(outcome[0])
+        return await self._conclude()
+
+    async def _set_offer(self, is_order: bool) -> None:
+        """Tools that change something are on offer only for an order."""
+        writes = [tool for tool in self._tools if await may_write(tool, self._asker)]
+        if is_order:
+            self._writes = writes
+        else:
+            self._tools = [t for t in self._tools if t not in writes or can_only_read(t)]
+        self._tools += [self._sums.calculator] * (not self._sums.is_offered)
 
     async def _decide(self) -> Reply | list[Call]:
-        facts, planner = self._sheet.turn.facts, self._planner
-        if not self._may_call:
-            return await self._end()
-        if facts and facts[-1].failed:
-            calls = await planner.after_failure()
-            is_tried = planner.goal and any(fact.call.tool == planner.goal.name for fact in facts)
-            if calls or is_tried or not planner.is_goal_open():
-                return calls or await self._end()
-        by_sums = planner.goal in (None, self._calculator) and not (facts or self._ordered)
-        if planner.is_goal_open():
-            calls = await planner.towards_goal(self._calculator)
-            if calls and not (by_sums and calls[0].tool == self._calculator.name):
+        if not self._may_call or (self._sums.was_worked_out() and not self._writes):
+            return await self._conclude()
+        tools = self._tools
+        if not (self._sums.is_offered or self._sheet.has_material() or self._writes):
+            tools = tools[:-1]  # the model would prefer our calculator to a tool made for the sum
+        chooser = Chooser(self._asker, self._sheet, tools, self._writes)
+        if calls := chooser.corrections():
+            self._think("The call failed, and the error shows how to put it right.\n")
+            return calls
+        if self._is_diagnosis and (outcome := await self._survey(chooser)):
+            return outcome
+        draft = self._draft()
+        finding, is_enough = await self._find(draft) if self._sheet.has_material() else ("", False)
+        found = draft.text
+        to_do = await self._to_do(draft, may_end=is_enough)
+        if not to_do:
+            calls = (
+                [] if self._done() else await chooser.follow(self._draft(), finding, self._think)
+            )
+            if calls:
                 return calls
-            if by_sums and self._is_word_problem():
-                return await self._work_out()
-            if calls or not by_sums:
-                return calls or await self._end()
-        if by_sums and self._is_word_problem():
-            return await self._work_out()
-        if not (facts or self._sheet.earlier or self._sheet.turn.background):
-            return await self._chat() if by_sums or not planner.writes else await self._end()
-        if not self._ordered and (calls := await planner.after_reference()):
-            return calls
-        return await self._follow(await self._read(self._changes() + self._last_sum()))
-
-    def _last_sum(self) -> str:
-        last = self._sheet.turn.facts[-1:]
-        sums = [f.result for f in last if f.call.tool == self._calculator.name and not f.failed]
-        return "".join(f"The calculation gives {result}. " for result in sums)
-
-    async def _end(self) -> Reply:
-        """No call can take the request further, so answer, ask the user, or admit that."""
-        facts, obstacle = self._sheet.turn.facts, self._planner.obstacle
-        changes = self._changes()
-        may_ask = bool(obstacle and obstacle.argument) or not any(not f.failed for f in facts)
-        if changes == _UNCHANGED and self._planner.goal in (None, *self._planner.writes):
-            reading = await self._read(
-                changes + obstacle.text if obstacle else changes, bool(obstacle)
-            )
-            return await self._conclude(reading, (_ASK, _ADMIT) if may_ask else (_ADMIT,))
-        if obstacle and not facts:
-            return await self._conclude(await self._read(obstacle.text, True), (_ASK,))
-        return await self._conclude(await self._read(changes), (_ANSWER, _ADMIT))
-
-    def _changes(self) -> str:
-        """For an order, what has been done about it."""
-        planner = self._planner
-        called = {fact.call.tool for fact in self._sheet.turn.facts if not fact.failed}
-        if done := [tool.name for tool in planner.writes if self._ordered and tool.name in called]:
-            return f"I have done {' and '.join(done)}. "
-        return _UNCHANGED if self._ordered and planner.writes else ""
-
-    async def _follow(self, reading: Draft) -> Reply | list[Call]:
-        """Answer from the facts, or go after what they lack."""
-        further = [_LOOK_UP, _CALCULATE, *[_GO_ON] * self._ordered]
-        seen, read = Seen(self._sheet), reading.text
-        unseen = seen.unseen_figures(read)
-        patient = not self._changes() and self._sheet.turn.steps < _PATIENT_STEPS
-        lacks = (patient and _NOT_FOUND.search(read)) or (
-            _NOTHING.search(read) and self._planner.other_searches()
-        )
-        choices = [*further] if unseen or lacks else [_ANSWER, *further]
-        if self._sheet.turn.steps >= _PATIENT_STEPS and not (unseen or _NOT_FOUND.search(read)):
-            choices.remove(_LOOK_UP)
-        next_ = await reading.choose("\nNext: ", choices)
-        if next_ == _ANSWER:
-            reply = await self._answer(reading)
-            if self._request.output or not seen.unseen_figures(self._writer.answer):
+            draft.text = found
+            if reply := await self._answer(draft):
                 return reply
-            self._writer.withdraw_answer()
-            reading.text = read
-            next_ = await reading.choose("\nNext: ", further)
-        detail = await reading.line(" ", most=80)
-        self._think(f"Next: {next_} {detail}\n")
-        need, planned = f"{next_} {detail}", reading.text
-        if next_ == _CALCULATE:
-            expression = await reading.line("\nExpression: ", most=200, form=_EXPRESSION)
-            call = self._calculation(expression)
-            is_new = all(fact.call.args != call.args for fact in self._sheet.turn.facts)
-            if not seen.backs_sum(expression) and _OPERATION.search(expression):
-                need, reading.text = "look up the figure that is missing.", planned
-            elif is_new and _OPERATION.search(expression):
-                return [call]
-            else:
-                reading.text = read
-                return await self._conclude(reading, (_ANSWER,))
-        if calls := await self._planner.for_need(read.rpartition("\nFound: ")[2], need):
-            return calls
-        reading.add("\nNo tool can give that.")
-        return await self._conclude(reading, (_ANSWER, _ADMIT))
+            draft.text = found
+            to_do = await self._to_do(draft, may_end=False)
+        self._think(f"To do: {to_do}\n")
+        return await self._act(draft, chooser, finding)
 
-    def _reading(self) -> Draft:
-        return self._asker.draft(READING, str(self._sheet), self._sheet.setting())
+    async def _survey(self, chooser: Chooser) -> Reply | list[Call] | None:
+        """For a fault, first see what there is and then its details, and only then judge."""
+        turn, draft = self._sheet.turn, self._draft()
+        readers = untried_readers(self._tools, turn.facts)
+        if not readers:
+            return await self._answerer.explain() if len(turn.latest) > 1 else None
+        if turn.steps >= len(SURVEY):
+            return None
+        draft.add(SURVEY[turn.steps])
+        self._think(f"{draft.text}\n")
+        calls = await chooser.calls(draft, self._think, among=readers)
+        return calls and for_whole_list(calls, turn.facts)
 
-    async def _read(self, found: str = "", whole: bool = False) -> Draft:
-        """Say what is asked and what was found. The latter starts as `found`, or is just that."""
-        reading = self._reading()
-        self._think("Asked: ")
-        await reading.line("Asked: ", self._think, 50)
-        self._think(f"\nFound: {found}")
-        reading.add(f"\nFound: {found}")
-        if not whole:
-            await reading.line("", self._think)
-        self._think("\n")
-        return reading
+    async def _act(self, draft: Draft, chooser: Chooser, finding: str) -> Reply | list[Call]:
+        """Do what the draft says is to do, or else give up."""
+        calls, sums = await chooser.calls(draft, self._think), self._sums
+        is_bare_question = not (self._sheet.has_material() or self._writes)
+        is_sum = all(call.tool == sums.calculator.name for call in calls)
+        if is_bare_question and is_sum and sums.is_word_problem():
+            return await sums.work_out(self._asker)
+        if finding and not (calls or self._writes):
+            calls = await chooser.follow(self._draft(), finding, self._think)
+        if calls:
+            return for_whole_list(calls, self._sheet.turn.facts) if self._is_diagnosis else calls
+        if is_bare_question and not chooser.obstacle:
+            return await self._answerer.chat()
+        if (
+            self._is_diagnosis
+            and self._sheet.turn.facts
+            and (reply := await self._answerer.explain())
+        ):
+            return reply
+        lacked = chooser.obstacle.argument if chooser.obstacle else ""
+        return await self._answerer.give_up(draft, self._is_undone(), lacked)
 
-    async def _conclude(self, reading: Draft, endings: tuple[str, ...]) -> Reply:
-        """End with no further call. An answer with a figure that nothing backs is not given."""
-        read = reading.text
-        await reading.choose("\nNext: ", endings)
-        reply = await self._answer(reading)
-        from_facts = self._sheet.turn.facts and not self._request.output
-        if from_facts and Seen(self._sheet).unseen_figures(self._writer.answer):
-            self._writer.withdraw_answer()
-            reading.text = f"{read}\nNo tool can give that.\nNext: {_ADMIT}"
-            return await self._answer(reading)
-        return reply
+    async def _conclude(self) -> Reply:
+        """End with no further call."""
+        draft = self._draft()
+        await self._find(draft)
+        found = draft.text
+        if not self._is_undone() and (reply := await self._answer(draft)):
+            return reply
+        draft.text = found
+        return await self._answerer.give_up(draft, self._is_undone())
 
-    async def _answer(self, reading: Draft) -> Reply:
-        if self._request.output:
-            return await self._writer.answering(reading, "\nAnswer as JSON: ")
-        manner = await self._sorter.manner()
-        about_user = _FIRST_PERSON.search(self._sheet.turn.request) and not self._ordered
-        if about_user and not manner and reading.text.endswith(_ANSWER):
-            # The model would go on in the user's voice: "I have 13 days left."
-            return await self._writer.answering(
-                reading, "", await reading.choose("\nAnswer: ", _YOU)
-            )
-        return await self._writer.answering(reading, f"\nAnswer{manner}: ")
+    async def _answer(self, draft: Draft) -> Reply | None:
+        draft.add(f"\nTo do: {_NOTHING}")
+        explained = await self._answerer.explain() if self._is_diagnosis else None
+        return explained or await self._answerer.answer(draft)
 
-    async def _chat(self) -> Reply:
-        """Answer without tools, in the model's own way."""
-        sheet = self._sheet
-        abilities = "\n".join(f"- {t.description[:120] or t.name}" for t in self._request.tools)
-        system = f"{sheet.instructions}\n\nWhen asked, you can:\n{abilities}\n\n{CHATTING}".strip()
-        messages = []
-        for turn in sheet.earlier:
-            messages += [Message("user", turn.text), Message("assistant", turn.answer)]
-        messages.append(Message("user", sheet.turn.text))
-        prompt = Prompt(system=system, messages=messages)
-        return await self._writer.answering(Draft(self._asker, prompt), "")
+    def _draft(self) -> Draft:
+        setting = f"{self._sheet.setting()}Tools:\n{list_tools(self._tools)}\n\n"
+        return self._asker.draft(ACTING, str(self._sheet), setting)
 
-    def _is_word_problem(self) -> bool:
-        text = self._sheet.turn.request
-        fewest = 1 if self._has_only_sums() else 2
-        return len(text) >= _SHORTEST_PROBLEM and len([*figures(text)]) >= fewest
+    async def _find(self, draft: Draft) -> tuple[str, bool]:
+        """What the facts give, up to any figure that they do not, and whether it may be enough."""
+        done = self._done()
+        begun = f"I have done {done}. " if done else ""
+        if result := self._sums.last_result():
+            finding = f"{begun}The calculation gives {result}."
+        else:
+            finding = begun + await draft.line(f"Found: {begun}", form=_WHOLE_LINE)
+        seen, sentences = Seen(self._sheet), re.split(r"(?<=[.!?] )", finding)
+        backed = "".join(takewhile(lambda sentence: not seen.unseen_figures(sentence), sentences))
+        draft.text = f"Found: {backed.strip() or 'The figures are not all given.'}"
+        self._think(f"{draft.text}\n")
+        lacks = _NOT_FOUND.search(backed) and self._sheet.turn.steps < PATIENT_STEPS and not done
+        return backed, backed == finding and not (lacks or self._is_undone())
 
-    def _has_only_sums(self) -> bool:
-        return self._has_calculator and len(self._tools) == 1
+    async def _to_do(self, draft: Draft, may_end: bool) -> str:
+        """What is still to do, or "" for nothing."""
+        form = f"({_SOMETHING}{'|nothing[.]' * may_end})"
+        to_do = await draft.line("\nTo do: " if draft.text else "To do: ", most=40, form=form)
+        return "" if may_end and to_do == _NOTHING else to_do or _NOTHING
 
-    def _was_worked_out(self) -> bool:
-        """Whether the only call so far was the last sum of a word problem."""
-        facts = self._sheet.turn.facts
-        only_sum = len(facts) == 1 and facts[0].call.tool == self._calculator.name
-        return only_sum and self._is_word_problem()
+    def _done(self) -> str:
+        """The changes that have been made for the order."""
+        called = {fact.call.tool for fact in self._sheet.turn.facts if not fact.failed}
+        return " and ".join(tool.name for tool in self._writes if tool.name in called)
 
-    async def _work_out(self) -> Reply:
-        """Reason in a bare prompt, as tools and examples make that shorter and worse."""
-        asked = [Message("user", f"{self._sheet.turn.text}\n{WORKING}")]
-        prompt = Prompt(system=self._sheet.instructions, messages=asked)
-        working = Draft(self._asker, prompt)
-        await working.rest(WORKING_BEGUN, self._think, max_tokens=_WORKING_TOKENS)
-        self._think("\n")
-        if self._has_calculator:
-            lead = "\n\nTo check it, here is the last calculation, in numbers only: `"
-            expression = re.split("[`=]", await working.line(lead, most=40))[0].strip()
-            return self._writer.calling([self._calculation(expression)])
-        return await self._writer.answering(working, "\n\nIn short: ")
-
-    def _calculation(self, expression: str) -> Call:
-        argument = argument_of(self._calculator, "arithmetic") or ""
-        return Call(self._calculator.name, {argument: expression.partition("=")[0].strip()})
-
-    async def _calculate_here(self, calls: list[Call]) -> None:
-        for call in calls:
-            try:
-                fact = Fact(call, await calculate(**call.args))
-            except ToolError as error:
-                fact = Fact(call, str(error), failed=True)
-            self._sheet.turn.facts.append(fact)
-            self._think(f"{call.args['expression']} = {fact.result}\n")
+    def _is_undone(self) -> bool:
+        return bool(self._writes) and not self._done()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from thinkact.core.tool.definition import AnyTool
@@ -14,7 +13,6 @@ from .asking import Asker
 from .examples import CHECKING
 from .grounding import UNKNOWN, Seen
 from .kinds import (
-    is_calculator,
     is_identifier,
     is_key,
     is_open,
@@ -22,11 +20,11 @@ from .kinds import (
     kind_of,
     purpose_of,
     required_of,
+    schema_of,
 )
 from .sheet import Sheet, as_json, written
 
 _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
-_RELATIVE = re.compile(r"(?i)(the )?(previous|last|next|first|current|same|usual|\w{3,}est)( \w+)?")
 _ENGLISH = re.compile(r"(?i)\b(I|my|the|to|for|some|please|and|it|of|with|you|that|this)\b")
 _RELATIVE_AMOUNT = (
     "more|less|fewer|by|extra|another|double|twice|half|both|couple|pair|all|full|max\\w*"
@@ -35,6 +33,7 @@ _RELATIVE_AMOUNT = (
 _WHEN = re.compile(
     r"(?i)day\b|tomorrow|tonight|\bnow\b|week|month|year|hour|minute|noon|morning|evening|\d"
 )
+_DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
 _TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|discount|level|brightness|volume")
 
 
@@ -53,7 +52,7 @@ class Obstacle(NamedTuple):
 
 
 def lacking(*arguments: str) -> Obstacle:
-    return Obstacle(f"The value of {' and '.join(arguments)} is not known.", arguments[0])
+    return Obstacle(f"That needs {' and '.join(arguments)}, which I must find first.", arguments[0])
 
 
 def _is_hinted(value: object, request: str) -> bool:
@@ -74,96 +73,102 @@ def _is_hinted(value: object, request: str) -> bool:
 
 
 class Vetter:
-    """`reads` are the tools with which a value could be looked up."""
+    """`can_look` is whether an untried tool could still find a value."""
 
-    def __init__(self, asker: Asker, sheet: Sheet, seen: Seen, reads: Sequence[AnyTool]) -> None:
-        self._asker, self._sheet, self._seen = asker, sheet, seen
-        self._reads = [tool for tool in reads if not is_calculator(tool)]
+    def __init__(self, asker: Asker, sheet: Sheet, seen: Seen, can_look: bool) -> None:
+        self._asker, self._sheet, self._seen, self.can_look = asker, sheet, seen, can_look
 
-    def without_guesses(self, tool: AnyTool, args: Json) -> Json:
+    def without_guesses(self, tool: AnyTool, args: Json, writes: bool) -> Json:
         """An optional argument that was made up is better left at its default."""
-
-        def is_guess(name: str, value: object) -> bool:
-            if value in (None, UNKNOWN):
-                return True
-            standing = self._seen.standing(name, value) if is_open(tool, name) else "seen"
-            inferable = isinstance(value, str | list | dict) and not is_path(name)
-            return standing == "invented" or (standing == "inferred" and not inferable)
-
-        return {k: v for k, v in args.items() if k in required_of(tool) or not is_guess(k, v)}
+        needed = required_of(tool)
+        return {
+            k: v for k, v in args.items() if k in needed or not self._is_guess(tool, k, v, writes)
+        }
 
     def with_identifiers(self, tool: AnyTool, args: Json) -> Json:
-        """Where a name was given for an identifier, and a result shows whose it is, use that."""
-        named = (
-            k for k, v in args.items() if isinstance(v, str) and is_open(tool, k) and is_key(k)
-        )
+        """Where a read has a name for an identifier, and a result shows whose it is, use that."""
+        failed = [v for f in self._sheet.turn.facts if f.failed for v in f.call.args.values()]
+        keys = (k for k, v in args.items() if isinstance(v, str) and is_open(tool, k) and is_key(k))
+        named = (key for key in keys if " " in args[key] or args[key] in failed)
         return args | {k: self._seen.identifier_beside(k, args[k]) or args[k] for k in named}
 
-    def _doubt(self, tool: AnyTool, call: Call, writes: bool) -> Obstacle | None:
-        """The user's word for a thing is often not what a tool calls it, so that is looked up."""
-        for name, value in call.args.items():
-            if not isinstance(value, str) or not is_open(tool, name) or re.search(r"\d", value):
-                continue
-            is_known = self._seen.is_found(value) and not (is_key(name) and " " in value)
-            is_suspect = writes or (is_key(name) and not value.isupper())
-            if (
-                is_suspect
-                and name in required_of(tool)
-                and not (is_known or self._is_quoted(value))
-            ):
-                return lacking(name)._replace(is_doubt=True)
-        return None
-
     async def obstacle(
-        self, tool: AnyTool, call: Call, writes: bool, wary: bool
+        self, tool: AnyTool, call: Call, writes: bool, count: int
     ) -> Obstacle | None:
-        """What stands in the call's way. Only if `wary` does a mere doubt."""
+        """What stands in the way of a call, which is one of `count` to the tool."""
         seen, unknown, doubtful = self._seen, [], []
         for name, value in call.args.items():
             if kind_of(tool, name) == "arithmetic" and not seen.backs_sum(str(value)):
-                return Obstacle("A figure is not known.", "the figure")
+                return lacking("the figures")
             if value == UNKNOWN or (is_open(tool, name) and self._lacks(tool, name, value, writes)):
                 unknown.append(name)
             elif is_open(tool, name) and not self._is_quoted(value):
-                inferred = seen.standing(name, value) == "inferred" and name in required_of(tool)
-                doubtful += [name] * (writes or inferred)
+                is_word = isinstance(value, str) and not re.search(r"\d", value)
+                is_inferred = seen.standing(name, value) == "inferred" and name in required_of(tool)
+                doubtful += [name] * (writes or (is_word and is_inferred))
         if unknown:
             return lacking(*unknown)
-        if wary and (doubt := self._doubt(tool, call, writes)):
+        if doubt := self._doubt(tool, call, writes):
             return doubt
-        return await self._ask_model(tool, call, writes, doubtful) if writes or doubtful else None
+        if not (writes or doubtful):
+            return None
+        proposed = f'Proposed: {written(call)}, to "{purpose_of(tool)}"'
+        proposed += f"\nIt is one of {count} calls, and the others do the rest." * (count > 1)
+        return await self._ask_model(proposed, call, writes, doubtful)
 
-    def source_of(self, argument: str) -> AnyTool | None:
-        """An untried read that is named after the argument and does not need it: `list_pods`."""
-        thing = re.escape(re.sub(r"_(id|name)$", "", argument))
-        turns = (*self._sheet.earlier, self._sheet.turn)
-        tried = {fact.call.tool for turn in turns for fact in turn.facts}
-        for tool in self._reads:
-            named = re.search(rf"(?i)(\b|_){thing}(e?s)?$", tool.name)
-            needs = any(re.search(thing, name) for name in required_of(tool))
-            if named and not needs and tool.name not in tried:
-                return tool
+    def _is_guess(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
+        turn, schema = self._sheet.turn, schema_of(tool, name)
+        if value in (None, UNKNOWN):
+            return True
+        if not is_open(tool, name):
+            # A filter that nobody asked for would hide rows.
+            is_filter = isinstance(value, str) and kind_of(tool, name) == "seen" and not writes
+            said = f"{turn.request} {turn.in_full}".lower()
+            return (
+                is_filter
+                and schema.get("default", "") is None
+                and str(value)[:4].lower() not in said
+            )
+        standing = self._seen.standing(name, value)
+        if writes and value == schema.get("default") and not self._seen.is_said(str(value)):
+            return True
+        if standing == "inferred" and isinstance(value, int | float):
+            return not (writes and _is_hinted(value, turn.request))
+        if is_identifier(name) and self._seen.is_said(str(value)):
+            return False  # a name, for which the identifier is then looked up
+        return standing == "invented" or (standing == "inferred" and is_path(name))
+
+    def _doubt(self, tool: AnyTool, call: Call, writes: bool) -> Obstacle | None:
+        """The user's word for a thing is often not what a tool calls it, so that is looked up."""
+        request = f"{self._sheet.turn.request} {self._sheet.turn.in_full}"
+        for name, value in call.args.items() if self.can_look else ():
+            if writes and is_key(name) and self._seen.is_one_of_several(str(value), request):
+                return Obstacle(f"Which {name} is meant, I must find first.", name, is_doubt=True)
+            if not isinstance(value, str) or not is_open(tool, name) or re.search(r"[\d@]", value):
+                continue
+            is_new = not self._seen.is_found(value)
+            is_first_write = writes and not self._sheet.turn.facts and name in required_of(tool)
+            needs_key = is_identifier(name) or (is_key(name) and writes)
+            if (is_key(name) and " " in value) or (is_new and (is_first_write or needs_key)):
+                return lacking(name)._replace(is_doubt=True)
         return None
 
     def _lacks(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
-        seen, facts = self._seen, self._sheet.turn.facts
+        seen = self._seen
         standing = seen.standing(name, value)
         if standing == "invented":
             return True
         if writes and standing == "inferred" and not _is_hinted(value, self._sheet.turn.request):
             return True
         if isinstance(value, int | float):
-            return writes and (seen.is_amount_unseen(value) or self._needs_sum(tool, name, value))
-        if not isinstance(value, str) or seen.is_found(value) or self._is_quoted(value):
-            return False
-        if re.search(rf"(?i)(\b(my|our|his|her|their)|'s) {re.escape(name)}$", value):
-            return True  # a description of the thing
-        if writes and not facts and self._reads and _RELATIVE.fullmatch(value):
-            return True
-        # The user's word for a thing is seldom its identifier or exact name.
-        if is_identifier(name):
-            return not facts and any(read is not tool for read in self._reads)
-        return name in required_of(tool) and self.source_of(name) not in (None, tool)
+            # A length of time may have been said in another unit.
+            is_unseen = seen.is_amount_unseen(value) and not _DURATION.search(name)
+            return writes and (is_unseen or self._needs_sum(tool, name, value))
+        # A code or number may be spaced otherwise than it was said, but does not follow from words.
+        is_code = writes and is_key(name) and re.search(r"\d", str(value))
+        return standing == "inferred" and (
+            is_path(name) or bool(is_code and not seen.spells(value))
+        )
 
     def _needs_sum(self, tool: AnyTool, name: str, value: float) -> bool:
         """Whether a share was asked for, and the amount is that share's number or its base."""
@@ -183,10 +188,9 @@ class Vetter:
         )
 
     async def _ask_model(
-        self, tool: AnyTool, call: Call, writes: bool, doubtful: list[str]
+        self, proposed: str, call: Call, writes: bool, doubtful: list[str]
     ) -> Obstacle | None:
         """Have the model, in a prompt of its own, say where each doubtful value comes from."""
-        proposed = f'Proposed: {written(call)}, to "{purpose_of(tool)}"'
         text = f"{self._sheet.without_reminder()}\n{proposed}"
         draft = self._asker.draft(CHECKING, text, self._sheet.setting())
         if writes:

@@ -113,14 +113,15 @@ class LocalModel(Model):
         """The process's one engine for this file and these settings."""
         from .llama import LlamaEngine, has_gpu
 
-        settings, path = self._settings, gguf_path(self._source)
-        name = settings.engine
+        settings, name = self._settings, self._settings.engine
         if name == "auto":
             faster = self._source == DEFAULT and _suits_onnx() and not has_gpu()
             name = "onnx" if faster else "llama.cpp"
         kind: type[Engine] = LlamaEngine
         if name == "onnx":
             from .onnx.engine import OnnxEngine as kind
+        # ONNX Runtime calculates with 8 bits in any case, so there the finer weights cost no time.
+        path = gguf_path(self._source, fine=name == "onnx")
         given = path, settings.window, settings.threads or _allowed_cores()
         self._engine = engine = _engines.setdefault((*given, name), kind(*given))
         engine.users.add(self)

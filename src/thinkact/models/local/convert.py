@@ -42,7 +42,8 @@ def check(config: Json, tokenizer: Json, source: str) -> None:
         )
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, fine: bool = False) -> None:
+    """With `fine`, or if the model is tiny, the weights get 8 bits and not 4."""
     config, tokenizer = read_settings(folder)
     architecture = _ARCHITECTURES[config["model_type"]]
     # A temporary file keeps finished tensors out of memory.
@@ -56,7 +57,7 @@ def convert(folder: Path, target: Path) -> None:
         for name, tensor in _tensors(files):
             bar.update(tensor.nbytes)
             if known := names.get_name(name, try_suffixes=(".weight",)):
-                _add_tensor(writer, known, tensor, config, size < _LOSSLESS_BELOW)
+                _add_tensor(writer, known, tensor, config, fine or size < _LOSSLESS_BELOW)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

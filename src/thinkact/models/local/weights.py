@@ -20,14 +20,17 @@ _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _SETTINGS = re.compile(r"(config|tokenizer|tokenizer_config)\.json|chat_template\.jinja")
 
 
-def gguf_path(source: str | None = None) -> Path:
-    """The file for a `.gguf` path or a repository, which is fetched unless it is in the cache."""
+def gguf_path(source: str | None = None, fine: bool = False) -> Path:
+    """The file for a `.gguf` path or a repository, which is fetched unless it is in the cache.
+
+    If it must be fetched, `fine` asks for weights of 8 bits and not of 4.
+    """
     source = source or DEFAULT
     path = located(source)
     if not path.exists():
         with making(path, f"The model {source}"):
             if not path.exists():
-                _fetch(source, path)
+                _fetch(source, path, fine)
     return path
 
 
@@ -43,7 +46,7 @@ def located(source: str) -> Path:
     return cache_folder() / f"{source.replace('/', '--')}.gguf"
 
 
-def _fetch(source: str, target: Path) -> None:
+def _fetch(source: str, target: Path, fine: bool) -> None:
     import shutil
 
     # A fixed name, so that an interrupted fetch leaves one folder and keeps its finished files.
@@ -51,14 +54,14 @@ def _fetch(source: str, target: Path) -> None:
     made = None
     if source in _PUBLISHED:
         try:
-            made = _download(_PUBLISHED[source], work)
+            made = _download(_PUBLISHED[source], work, fine)
         except ModelError:
             say(f"{_PUBLISHED[source]} cannot be had. Trying {source} itself.")
-    os.replace(made or _download(source, work), target)
+    os.replace(made or _download(source, work, fine), target)
     shutil.rmtree(work)
 
 
-def _download(repository: str, work: Path) -> Path:
+def _download(repository: str, work: Path, fine: bool) -> Path:
     import huggingface_hub as hub
 
     with _reaching(repository):
@@ -76,7 +79,8 @@ def _download(repository: str, work: Path) -> Path:
 
     whole = [n for n in sizes if n.endswith(".gguf") and not re.search(r"mmproj|-of-\d+\.", n)]
     if whole:
-        best = min(whole, key=lambda name: [kind not in name.lower() for kind in _PREFERRED])
+        kinds = ("q8_0", *_PREFERRED) if fine else _PREFERRED
+        best = min(whole, key=lambda name: [kind not in name.lower() for kind in kinds])
         fetch([best])
         return work / best
 
@@ -89,7 +93,7 @@ def _download(repository: str, work: Path) -> Path:
     check(*read_settings(work), repository)
     fetch(weights)
     say("Converting it to GGUF, once.")
-    convert(work, work / "converted")
+    convert(work, work / "converted", fine)
     return work / "converted"
 
 

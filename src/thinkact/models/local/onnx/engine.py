@@ -28,7 +28,7 @@ from .network import Network, Sequence
 _BATCH = 256
 """Tokens read in one pass. A cancel takes effect between passes."""
 _KEPT_TOKENS = 20_000
-_SMALL_LOSS = 80
+_SMALL_LOSS = 200
 """A kept sequence is reused in place, and not copied, if at most this many tokens are lost."""
 
 

@@ -1,0 +1,99 @@
+"""The ways in which a step can end without a call."""
+
+from __future__ import annotations
+
+import re
+
+from thinkact.events import Message
+from thinkact.model import Reply, Request
+
+from .asking import Asker, Draft
+from .examples import CHATTING, EXPLAINING
+from .grounding import Seen
+from .prompt import Prompt
+from .replying import ReplyWriter
+from .sheet import Sheet
+from .sorting import Sorter
+
+_AT_LENGTH = " in a few sentences"
+_LINE_NUMBER = re.compile(r"^\s*\d+[\t:|] ?")
+_QUOTED_LENGTHS = range(12, 300)
+_MOST_QUOTABLE = 300
+_FIRST_PERSON = re.compile(r"\b(do|did|have|am) I\b|^\S+ (is|are|was|were) my\b")
+
+
+class Answerer:
+    """A method returns None if its answer had a figure that nothing backs, and was withdrawn."""
+
+    def __init__(
+        self, request: Request, sheet: Sheet, asker: Asker, writer: ReplyWriter, sorter: Sorter
+    ) -> None:
+        self._request, self._sheet, self._asker = request, sheet, asker
+        self._writer, self._sorter = writer, sorter
+
+    async def answer(self, draft: Draft) -> Reply | None:
+        """Answer from what the draft has found."""
+        about_user = bool(_FIRST_PERSON.search(self._sheet.turn.request))
+        return self._if_backed(await self._write(draft, about_user))
+
+    async def explain(self) -> Reply | None:
+        """Name a fault's cause, in a bare prompt, as examples make that shorter and worse."""
+        manner = await self._sorter.manner() or _AT_LENGTH
+        asked = Message("user", f"{self._sheet}\n\n{EXPLAINING} Answer{manner}.")
+        draft = Draft(self._asker, Prompt(system=self._sheet.instructions, messages=[asked]))
+        if manner != _AT_LENGTH or self._request.output:
+            return self._if_backed(await self._writer.answering(draft, ""))
+        return self._if_backed(await self._writer.answering(draft, "", await self._quote(draft)))
+
+    async def give_up(self, draft: Draft, is_undone: bool, lacked: str = "") -> Reply:
+        """Ask the user for the value that is `lacked`, or else say what could be found.
+
+        `is_undone` is whether a change was ordered and has not been made.
+        """
+        notes = ["Nothing has been changed."] * is_undone
+        if lacked and (is_undone or not self._sheet.turn.facts):
+            notes.append(f"I ask the user for {lacked}.")
+        self._writer.think(" ".join(notes))
+        draft.add(f"\n{' '.join(notes)}" if notes else "")
+        before = draft.text
+        if reply := self._if_backed(await self._write(draft)):
+            return reply
+        draft.text = f"{before}\nI say that I could not find it out."
+        return await self._write(draft)
+
+    async def chat(self) -> Reply:
+        """Answer without tools, in the model's own way."""
+        sheet = self._sheet
+        abilities = "\n".join(f"- {t.description[:120] or t.name}" for t in self._request.tools)
+        system = f"{sheet.instructions}\n\nWhen asked, you can:\n{abilities}\n\n{CHATTING}".strip()
+        messages = []
+        for turn in sheet.earlier:
+            messages += [Message("user", turn.text), Message("assistant", turn.answer)]
+        messages.append(Message("user", sheet.turn.text))
+        prompt = Prompt(system=system, messages=messages)
+        return await self._writer.answering(Draft(self._asker, prompt), "")
+
+    async def _quote(self, draft: Draft) -> str:
+        """Begin with the error in a result's own words, so that evidence precedes the cause."""
+        lines = (line for fact in self._sheet.turn.facts for line in fact.lines())
+        quotable = dict.fromkeys(_LINE_NUMBER.sub("", line).strip() for line in lines)
+        if choices := [f"{line}`" for line in quotable if len(line) in _QUOTED_LENGTHS]:
+            await draft.choose("The last error is `", choices[-_MOST_QUOTABLE:])
+            draft.add(". What bears on it:")
+        return draft.text
+
+    async def _write(self, draft: Draft, about_user: bool = False) -> Reply:
+        if self._request.output:
+            return await self._writer.answering(draft, "\nAnswer as JSON: ")
+        manner = await self._sorter.manner()
+        if about_user and not manner:
+            # The model would go on in the user's voice: "I have 13 days left."
+            begun = await draft.choose("\nAnswer: ", ("You", "Your"))
+            return await self._writer.answering(draft, "", begun)
+        return await self._writer.answering(draft, f"\nAnswer{manner}: ")
+
+    def _if_backed(self, reply: Reply) -> Reply | None:
+        if self._request.output or not Seen(self._sheet).unseen_figures(self._writer.answer):
+            return reply
+        self._writer.withdraw_answer()
+        return None
