@@ -195,7 +195,7 @@ async def test_a_doubted_word_is_used_if_no_tool_can_find_a_better_one():
         Tool(lambda name: "A profile.", name="profile", effect="read"),
     ]
     arguments = [[{"room": "kitchen"}], [{"name": "kitchen@example.org"}], [{"room": "kitchen"}]]
-    model = ordered("light", "none", "light", Arguments=arguments)
+    model = ordered("light", Arguments=arguments)
     _, calls = await run(model, "Switch on the light in the kitchen.", tools=tools)
     assert calls == [("light", "kitchen")]
 

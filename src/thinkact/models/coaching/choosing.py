@@ -127,7 +127,8 @@ class Chooser:
             draft.add(f"\n{obstacle.text}")
             think(f"{tool.name}: {obstacle.text}\n")
             if obstacle.argument:  # what one change lacks, another must not make up for
-                offer = {name: tool for name, tool in offer.items() if tool in self._reads}
+                useful = self._untried if obstacle.is_doubt else self._reads
+                offer = {name: tool for name, tool in offer.items() if tool in useful}
             insist = obstacle.is_doubt or is_key(obstacle.argument) or not self._facts
         draft.add(f"\nTool: {_NONE}")
         return []

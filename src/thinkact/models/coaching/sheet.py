@@ -128,14 +128,14 @@ class Sheet:
         return "\n".join([_SAMPLE.sub("", self.instructions), *requests])
 
     def found(self) -> str:
-        """What calls and earlier answers have given."""
+        """What calls have given, and the earlier answers whose calls are not in the history."""
         turns = (*self.earlier, self.turn)
         results = (
             _SAMPLE.sub("", fact.result) if fact.failed else _readable(fact.result)
             for turn in turns
             for fact in turn.facts
         )
-        return "\n".join([*results, *(turn.answer for turn in self.earlier)])
+        return "\n".join([*results, *(turn.answer for turn in self.earlier if not turn.facts)])
 
 
 def written(call: Call) -> str:
