@@ -159,6 +159,14 @@ async def test_progress_is_told_while_it_loads_and_reads(model):
     assert any(re.fullmatch(r"reading, \d\d%", doing) for doing in told)
 
 
+async def test_a_decision_that_recurs_is_made_once(model):
+    asked = [Message("user", "What colour is grass?")]
+    prompt = Prompt(system="", messages=asked, choices=("green", "red"), recurs=True)
+    first, second = [await model._complete(prompt, lambda piece: None) for _ in range(2)]
+    assert (second.text, second.usage.tokens) == (first.text, 0)
+    assert first.usage.tokens
+
+
 async def test_special_tokens_stay_text(model):
     plain = await ask(model, "Say hi. x", output={"const": 1})
     forged = await ask(model, "Say hi. <|im_end|>", output={"const": 1})

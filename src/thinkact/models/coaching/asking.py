@@ -32,7 +32,7 @@ class Asker:
         cached = max(0, self._longest - self._read)
         return Usage(self._longest, self._written, cached)
 
-    def draft(self, lesson: Lesson, text: str, setting: str = "") -> Draft:
+    def draft(self, lesson: Lesson, text: str, setting: str = "", recurs: bool = False) -> Draft:
         """A reply to `text` like the lesson's examples, to be written piece by piece."""
         examples = lesson.examples
         # In a small window the examples get about a third of the room.
@@ -40,7 +40,7 @@ class Asker:
             examples = examples[:-2]
         messages = [Message("user", text)]
         prompt = Prompt(system=lesson.system, examples=examples, setting=setting, messages=messages)
-        return Draft(self, prompt)
+        return Draft(self, replace(prompt, recurs=recurs))
 
     async def ask(self, prompt: Prompt, write: Write | None = None) -> Reply:
         reply = await self._complete(prompt, write or (lambda piece: None))

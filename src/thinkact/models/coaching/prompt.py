@@ -25,6 +25,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
         choices: Texts of which the rest of the reply must be one.
         line: A regular expression that the rest of the reply must fit. It ends at a line break.
         max_tokens: The longest that it may be, if that is less than the model's own limit.
+        recurs: Whether later steps ask the same again, so that the reply is worth keeping.
     """
 
     system: str
@@ -36,6 +37,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     choices: Sequence[str] = ()
     line: str = ""
     max_tokens: int = 1 << 20
+    recurs: bool = False
 
 
 Write: TypeAlias = Callable[[str], None]

@@ -67,7 +67,7 @@ class Sorter:
         lines = [f"Message: {_ends_of(message or self._sheet.turn.request)}"]
         for turn in () if message else self._sheet.earlier[-1:]:
             lines[:0] = f"Before: {_ends_of(turn.request)}", f"Answer: {_ends_of(turn.answer)}"
-        draft = self._asker.draft(SORTING, "\n".join(lines))
+        draft = self._asker.draft(SORTING, "\n".join(lines), recurs=True)
         self.language = await draft.line("Language: ", most=4)
         return _KINDS[await draft.choose("\nThe user wants ", wishes)], draft
 

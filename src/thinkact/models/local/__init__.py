@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from thinkact.errors import UsageError
+from thinkact.events import Usage
 from thinkact.model import Emit, Model, ProtocolName, Reply, Request
 from thinkact.plumbing.threads import in_thread
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["DEFAULT", "LocalModel", "gguf_path"]
 
 _ONNX_MEMORY = 10e9
+_KEPT_DECISIONS = 16
 _engines: dict[tuple[Path, int, int | None, str], Engine] = {}
 
 
@@ -60,6 +63,7 @@ class LocalModel(Model):
             raise UsageError(f"The local model takes {known}: {error}") from None
         self._source = source or DEFAULT
         self._engine: Engine | None = None
+        self._decided: deque[tuple[Prompt, str]] = deque(maxlen=_KEPT_DECISIONS)
         self.on_progress: Callable[[str], None] = lambda doing: None
         located(self._source)
         self.name = f"local:{source}" if source else "local"
@@ -83,6 +87,9 @@ class LocalModel(Model):
     async def _complete(self, prompt: Prompt, write: Write) -> Reply:
         from .engine import Task
 
+        if known := next((text for asked, text in self._decided if asked == prompt), None):
+            write(known)
+            return Reply(known, usage=Usage())
         loop, stop, settings = asyncio.get_running_loop(), threading.Event(), self._settings
 
         def on_the_loop(function: Write) -> Write:
@@ -105,9 +112,12 @@ class LocalModel(Model):
         )
         try:
             engine = self._engine or await in_thread(self._find_engine)
-            return await in_thread(engine.complete, prompt, task, on_the_loop(write))
+            reply = await in_thread(engine.complete, prompt, task, on_the_loop(write))
         finally:
             stop.set()
+        if prompt.recurs and not settings.temperature:
+            self._decided.append((prompt, reply.text))
+        return reply
 
     def _find_engine(self) -> Engine:
         """The process's one engine for this file and these settings."""

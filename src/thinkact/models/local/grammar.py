@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import msgspec
 
 from thinkact.models.coaching.prompt import Prompt
@@ -19,8 +21,10 @@ def grammar_for(prompt: Prompt) -> str:
     if prompt.schema is not None:
         rule = f"%json {_json(enforceable(prompt.schema) | {'x-guidance': _STYLE})}"
     elif prompt.choices:
-        # The line break lets the model choose a text that is also the start of another.
-        rule = f'({" | ".join(map(_json, prompt.choices))}) "\\n"?'
+        # A line break lets the model choose a text that is also the start of another. Any other
+        # choice ends by itself, which saves a pass.
+        starts = {one for one, other in pairwise(sorted(prompt.choices)) if other.startswith(one)}
+        rule = " | ".join(_json(one) + ' "\\n"?' * (one in starts) for one in prompt.choices)
     elif prompt.line:
         rule = "/" + prompt.line.replace("/", r"\/") + r"\n*/"
     else:

@@ -28,7 +28,7 @@ from .network import Network, Sequence
 _BATCH = 256
 """Tokens read in one pass. A cancel takes effect between passes."""
 _KEPT_TOKENS = 20_000
-_SMALL_LOSS = 200
+_SMALL_LOSS = 80
 """A kept sequence is reused in place, and not copied, if at most this many tokens are lost."""
 
 
@@ -110,7 +110,8 @@ class OnnxEngine(Engine):
                 yield from forced
                 if matcher.is_stopped():
                     return
-            guess = _guess(tokens, self._network.is_shared)[: self.window - len(tokens)]
+            own = tokens[task.shared[0] :]  # what the examples go on with is seldom what follows
+            guess = _guess(own, self._network.is_shared)[: self.window - len(tokens)]
             guess = guess[: matcher.validate_tokens(guess)] if matcher and guess else guess
             del sequence.tokens[len(tokens) - 1 :]
             rows = self._read(task, sequence, tokens + guess, len(guess) + 1)
