@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -16,11 +17,12 @@ import pytest
 from click.testing import CliRunner
 from support import ROOT
 
-from thinkact import Agent, Journal, audit
+from thinkact import Agent, Hook, Journal, audit
 from thinkact.cli import main
 from thinkact.errors import JournalError, RunTaken
 from thinkact.journal.store import Append, Row
 from thinkact.journal.stores.sqlite import connections, log, store
+from thinkact.journal.usage import day_of
 from thinkact.testing import ScriptedModel, call
 
 READING = (["runs"], ["runs", "sum"], ["show", "last"], ["audit", "verify"], ["audit", "export"])
@@ -182,7 +184,6 @@ async def test_a_sync_empties_the_drives_cache_where_that_takes_a_call(path, mon
         assert 51 in calls
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def batch(run, *seqs):
     return Append(run, [Row(seq, b"{}", b"mac") for seq in seqs])
 
@@ -211,7 +212,7 @@ async def test_a_refused_batch_fails_alone(rows):
     assert [len(await rows.read(run)) for run in ("a", "first", "b")] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("cancelled", [0, 1], ids=["before the commit", "after it"])
+@pytest.mark.parametrize("cancelled", [0, 1], ids=["before the shared commit", "after it"])
 @pytest.mark.parametrize("again", [(0,), (0, 1)])
 async def test_a_cancelled_append_can_be_made_again(rows, cancelled, again):
     tasks = [asyncio.create_task(rows.append(batch(run, 0))) for run in "ab"]
@@ -219,7 +220,7 @@ async def test_a_cancelled_append_can_be_made_again(rows, cancelled, again):
     tasks[cancelled].cancel()
     await asyncio.wait(tasks)
     run = "ab"[cancelled]
-    assert tasks[cancelled].cancelled() and len(await rows.read(run)) == cancelled
+    assert tasks[cancelled].cancelled() and len(await rows.read(run)) == 1
     await rows.append(batch(run, *again))
     assert await rows.read(run) == batch(run, *again).rows
     with pytest.raises(RunTaken):
@@ -243,6 +244,30 @@ async def test_runs_end_whole_however_often_they_are_cancelled(tmp_path, turns):
         assert not (await audit.verify(agent.journal)).problems
 
 
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_cancel_as_runs_end_loses_neither_their_end_nor_their_spending(tmp_path, fails):
+    class CancelAtTheEnd(Hook):
+        async def around_model(self, request, context, proceed):
+            reply = await proceed(request)
+            if len(request.messages) > 1:
+                await both.wait()
+                asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+                if fails:
+                    raise RuntimeError("No.")
+            return reply
+
+    both, journal = asyncio.Barrier(2), Journal(tmp_path / "j")
+    models = [ScriptedModel(call("missing"), "Done.") for _ in "ab"]
+    agents = [Agent(model, journal=journal, hooks=[CancelAtTheEnd()]) for model in models]
+    await asyncio.gather(*(agent.run("Go.", user="u") for agent in agents), return_exceptions=True)
+    runs = await journal.runs()
+    assert len(runs) == 2 and "running" not in [info.status for info in runs]
+    spent = await journal.store.spent("u", day_of(time.time()))
+    assert spent.steps == sum(info.usage.steps for info in runs) > 0
+    await journal.close()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_writes_on_after_its_parent_has_closed(path):
     agent = adder(path)
     agent.run_sync("Before.")

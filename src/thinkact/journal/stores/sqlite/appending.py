@@ -11,6 +11,7 @@ import sqlite3
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -64,10 +65,17 @@ class Appender:
         elif batch.rows:
             own, members = _Waiting(batch), self._group.members
             members.append(own)
+            commit = partial(_commit_with_others, own=own, members=members)
             try:
-                await asyncio.sleep(0)
+                try:
+                    await asyncio.sleep(0)
+                except asyncio.CancelledError:
+                    # The batch may hold a charge or the run's end, which nobody would send again.
+                    with suppress(Exception):
+                        await write(commit)
+                    raise
                 if not own.is_stored:
-                    await write(lambda db: _commit_with_others(db, own, members))
+                    await write(commit)
             except BaseException:
                 if own.is_stored:
                     self._unreported[batch.run] = batch.rows[-1]
@@ -95,6 +103,7 @@ def _commit_with_others(db: sqlite3.Connection, own: _Waiting, members: list[_Wa
                 member.is_stored = True
     if not own.is_stored:
         _commit(db, [own.batch])
+        own.is_stored = True
 
 
 def _commit(db: sqlite3.Connection, batches: list[Append]) -> None:
