@@ -86,6 +86,8 @@ tools.append(Tool(dict, name="rain", description="Rainfall in a town.", schema={
 model = ScriptedModel("Little.")
 Agent(model, tools=tools).run_sync("How much rainfall did Oslo get?")
 assert [tool.name for tool in model.requests[0].tools] == ["find_tools", "rain"]
+for remark in ("hi", "Hello there, good morning!", "Thanks, that was really helpful.", "你好"):
+    Agent(ScriptedModel("Hello."), tools=tools).run_sync(remark)
 assert not {"numpy", "thinkact.ranking"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -26,6 +26,8 @@ _PREFIX = 4
 _PREFIX_WEIGHT = 0.5
 # Of a question in another language than the tools', up to this share of words match by chance.
 _CHANCE_SHARE = 0.2
+# Fewer unknown words than this are mostly a greeting or thanks, for which no model is loaded.
+_FEWEST_WORDS = 4
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 log = logging.getLogger("thinkact")
@@ -65,7 +67,7 @@ class ToolIndex:
         weights = _weights(question)
         words = [feature for feature in weights if not feature.endswith("*")]
         known = [word for word in words if self._words.holders(word)]
-        if words and len(known) <= _CHANCE_SHARE * len(words):
+        if len(words) >= _FEWEST_WORDS and len(known) <= _CHANCE_SHARE * len(words):
             return self.search(question, count)
         scores = self._words.scores(weights)
         return self._first(sorted(scores, key=scores.__getitem__, reverse=True), question, count)
