@@ -92,6 +92,14 @@ async def test_postgres_calls_no_function_that_may_have_effects(opened, sources,
     assert await query(data, harmless) == "n = 4\nn = 1"
 
 
+@pytest.mark.parametrize("kind", ["postgres", "postgres as a superuser"])
+async def test_the_check_for_effects_neither_hides_a_table_nor_garbles_a_refusal(opened, sources):
+    data = opened(run_script(*sources, "CREATE TABLE parsed AS SELECT generate_series(1, 5)"))
+    assert await query(data, "SELECT count(*) AS n FROM parsed") == "n = 5"
+    for statement in ("EXPLAIN SELECT 1", "show timezone"):
+        assert "neither EXPLAIN nor SHOW" in await query(data, statement)
+
+
 async def test_a_role_without_temporary_objects_can_still_read(opened, tmp_path):
     (url,) = make_shop("postgres", tmp_path)
     name = url.rpartition("/")[2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -61,10 +62,12 @@ _VOLATILE_CALLS = r"""
 SELECT p.proname FROM pg_rewrite,
     regexp_matches(ev_action::text, ':(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)', 'g') AS id
     JOIN pg_proc p ON p.oid = id[1]::oid
-WHERE ev_class = 'pg_temp.parsed'::regclass AND p.provolatile = 'v'
+WHERE ev_class = 'pg_temp.thinkact_parsed_query'::regclass AND p.provolatile = 'v'
     AND NOT (p.pronamespace = 'pg_catalog'::regnamespace AND p.proname ~ ('^(random|random_normal'
         '|gen_random_uuid|clock_timestamp|timeofday|pg_sleep|pg_\w+_size|pg_blocking_pids'
-        '|pg_is_in_recovery|pg_(current|last)_(wal|xact)_\w+|pg_partition_\w+)$'))
+        '|pg_is_in_recovery|pg_(current|last)_(wal|xact)_\w+|pg_partition_\w+'
+        '|pg_is_wal_replay_paused|pg_control_\w+|pg_sequence_last_value|pg_xact_commit_timestamp'
+        '|uuidv[47]|array_sample|array_shuffle)$'))
 LIMIT 1
 """
 
@@ -110,8 +113,13 @@ class Postgres(Engine):
     def read(self, sql: str, skip: int, count: int) -> Rows:
         from psycopg.types.string import TextLoader
 
+        if re.match(r"(?i)(explain|show)\b", sql := bare(sql)):
+            raise ToolError(
+                "This tool runs queries, and neither EXPLAIN nor SHOW. "
+                "For a setting, use SELECT current_setting('name')."
+            )
         with self._connect() as db:
-            if _begin_reading(db, sql := bare(sql)):
+            if _begin_reading(db, sql):
                 found = db.execute("SELECT pg_temp.as_reader(%s, %s, %s)", [sql, skip, count])
                 return _rows_of_json([text for (text,) in found])
             for name in _READ_AS_TEXT:
@@ -197,7 +205,9 @@ def _begin_reading(db: Connection, query: str = "") -> bool:
 def _refuse_effects(db: Connection, query: str) -> None:
     """A read-only transaction lets a function end other sessions, for one, or write to the WAL."""
     if db.execute("SELECT WHERE has_database_privilege(current_database(), 'TEMP')").rowcount:
-        db.execute(f"CREATE TEMP VIEW parsed AS SELECT FROM ({query}\n) AS query", prepare=True)
+        # A temporary view hides any table of the same name, so no table should have this one.
+        view = f"CREATE TEMP VIEW thinkact_parsed_query AS SELECT FROM ({query}\n) AS query"
+        db.execute(view, prepare=True)
         for (function,) in db.execute(_VOLATILE_CALLS):
             raise ToolError(
                 f"This tool only reads, and {function} is VOLATILE, so it may have effects. "
