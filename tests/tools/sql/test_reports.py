@@ -45,6 +45,8 @@ def open_document(path, *rows):
     def cell(value, attributes=""):
         if value is None:
             return f"<table:{'table' if attributes else 'covered-table'}-cell {attributes}/>"
+        if value == "":  # LibreOffice gives it no type
+            return f"<table:table-cell {attributes}><text:p/></table:table-cell>"
         kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
         opening = f'<table:table-cell {attributes} office:value-type="{kind}">'
         return f"{opening}<text:p>{value}</text:p></table:table-cell>"
@@ -79,6 +81,12 @@ async def test_merged_cells_in_an_open_document(opened, tmp_path):
     )
     sums = 'SELECT sum("2024 Units") AS units, sum("2024 Euros") AS euros FROM sales'
     assert await query(opened(file), f"{sums} WHERE Region = 'North'") == "units = 4\neuros = 10"
+
+
+async def test_a_formula_whose_value_is_an_empty_text_is_an_empty_cell(opened, tmp_path):
+    formula = "", 'table:formula="of:=T(1)"'
+    file = open_document(tmp_path / "t.ods", ["name", "euros"], ["a", 1], ["b", 2], ["c", formula])
+    assert await query(opened(file), "SELECT sum(euros) AS euros FROM t") == "euros = 3"
 
 
 def with_values(path, value):
@@ -118,6 +126,8 @@ async def test_sums_and_averages_are_left_out_and_look_alikes_are_kept(opened, t
         "rollup": ("a,m,1\na,Total,1\nb,m,1\nb,f,2\nb,Total,3\n", 4),
         "category": ("a,m,1\na,f,2\na,Total,3\nb,m,1\nb,f,2\nb,Total,4\n", 13),
         "supplier": ("a,Shell,1\nb,BP,2\nc,Total,4\nd,Eni,1\nTotal,,8\n", 8),
+        "budget": ("Rent,,900\nFood,,431\nTotal costs,,1331\nSaved,,9\n", 1340),
+        "teams": ("a,,1\nb,,2\nRed total,,3\nc,,1\nd,,1\nBlue total,,2\ne,,4\n", 9),
         "company": ("Shell,1,100\nBP,1,70\nTotal Energies,2,300\nEni,1,50\n", 520),
     }
     for name, (rows, _) in cases.items():
@@ -125,6 +135,25 @@ async def test_sums_and_averages_are_left_out_and_look_alikes_are_kept(opened, t
     data = opened(*tmp_path.glob("*.csv"))
     for name, (_, total) in cases.items():
         assert await query(data, f"SELECT sum(euros) AS {name} FROM {name}") == f"{name} = {total}"
+
+
+async def test_ordinary_rows_that_happen_to_add_up_stay_as_they_are(opened, tmp_path):
+    # Each has the rows that must be read, and then those that must be left out.
+    cases = {
+        "same_year": ("name,year,euros\na,2024,5\nb,2024,7\nc,2024,9", "\nTotal,2024,21"),
+        "same_units": ("name,units\nSoap,1\nGel,1\nTotal Care,1", ""),
+        "optional_note": ("name,units,euros,note\nSoap,1,2,\nTotal Care,1,4,\nGel,2,3,gift", ""),
+        "product": ("shop,name,units\na,Soap,1\na,Gel,1\nb,Total Care,2\nb,Gel,5", ""),
+        "product_and_sum": ("name,units\nSoap,1\nGel,2\nTotal Care,3\nWax,5", "\nTotal,11"),
+        "single_amount": ("name,town,fee,euros\na,x,5,10\nb,y,,20\nc,z,,1", "\n,,5,31"),
+        "teams": ("name,wins\nAl,1\nBo,2", "\nTotal wins,3"),
+    }
+    for name, texts in cases.items():
+        (tmp_path / f"{name}.csv").write_text("".join(texts))
+    data = opened(*tmp_path.glob("*.csv"))
+    for name, (rows, _) in cases.items():
+        found = (await query(data, f"FROM {name}")).partition("\n")[2]
+        assert found.replace(" | ", ",").replace("NULL", "") == rows
 
 
 async def test_each_row_of_a_pivot_table_gets_its_groups(opened, tmp_path):

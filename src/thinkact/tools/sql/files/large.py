@@ -40,24 +40,26 @@ def totals_in(db: duckdb.DuckDBPyConnection, table: str) -> dict[int, list[str]]
     is_suspect = " OR ".join(signs)
     cells = ", ".join(f"coalesce({c}::VARCHAR, '')" for c in types)
     figures = ", ".join(f"(sum({c})::DOUBLE, count({c}), min({c}) < 0)" for c in numbers)
+    gaps = ", ".join(f"count({c}) < count(*)" for c in types)
     # Each row that looks like a total is a part, and so are the rows between two of them.
     db.execute(f"""
         CREATE TEMP TABLE parts AS
         WITH placed AS (SELECT *, row_number() OVER () AS place FROM {rows}),
         marked AS (SELECT *, CASE WHEN {is_suspect} THEN [{cells}] END AS cells FROM placed),
         counted AS (SELECT *, count(cells) OVER (ROWS UNBOUNDED PRECEDING) AS above FROM marked)
-        SELECT min(place) AS place, count(*), any_value(cells), [{figures}]
+        SELECT min(place) AS place, count(*), any_value(cells), [{figures}], [{gaps}]
         FROM counted GROUP BY above, cells IS NULL
     """)
 
     def parts(backwards: bool) -> Iterator[Part]:
         found = db.execute(f"FROM temp.parts ORDER BY place {'DESC' * backwards}")
-        for place, size, cells, figures in iter(found.fetchone, None):
+        for place, size, cells, figures, gaps in iter(found.fetchone, None):
             filled = {(n, "."): figure for n, figure in enumerate(figures) if figure[1]}
             sums = {key: total for key, (total, _, _) in filled.items()}
             counts = Counter({key: count for key, (_, count, _) in filled.items()})
             negative = {n for (n, _), (_, _, has_negative) in filled.items() if has_negative}
-            yield Part(place, Sums(size, sums, counts, negative), cells or [])
+            empty = {column for column, has_gap in enumerate(gaps) if has_gap}
+            yield Part(place, Sums(size, sums, counts, negative, empty), cells or [])
 
     return totals_among(parts)
 

@@ -208,7 +208,8 @@ def _sums_of(row: Row) -> Sums:
                     digits = re.sub(rf"[^\d{mark}]", "", cell).replace(",", ".")
                     numbers[place, mark] = sign * float(digits)
     negative = {place for (place, _), number in numbers.items() if number < 0}
-    return Sums(1, numbers, Counter(numbers.keys()), negative)
+    gaps = {place for place, cell in enumerate(row.cells) if not cell}
+    return Sums(1, numbers, Counter(numbers.keys()), negative, gaps)
 
 
 def shape_of(cell: str) -> str:

@@ -70,13 +70,15 @@ def _read_open_document(xml: bytes, sheets: dict[str, Markup]) -> None:
             sheets[_attributes(element)["name"]], markup, top = markup, Markup(), 0
         elif element.tag.endswith("}table-row"):
             left = 0
-            for cell in map(_attributes, element):
+            for child in element:
+                cell = _attributes(child)
                 rows, columns = (
                     int(cell.get(f"number-{n}-spanned", 1)) for n in ("rows", "columns")
                 )
                 if rows * columns > 1:
                     markup.merged.append(((top, left), (top + rows - 1, left + columns - 1)))
-                if "formula" in cell and "value-type" not in cell:
+                # LibreOffice saves an empty text with no type, but with an empty paragraph.
+                if "formula" in cell and "value-type" not in cell and child.find("{*}p") is None:
                     markup.unsaved.append((top, cell["formula"].partition("=")[2]))
                 left += int(cell.get("number-columns-repeated", 1))
             top += int(_attributes(element).get("number-rows-repeated", 1))

@@ -14,7 +14,8 @@ def repeat_group_labels(rows: list[list[str]], totals: set[int]) -> None:
             last_filled |= dict.fromkeys(filled, place)
             continue
         start = last_filled.pop(column := filled[0], None)
-        if start is not None and f" {rows[start][column]} " in f" {cells[column]} ":
+        is_label = any(map(str.isalpha, cells[column]))  # and not the first sum of a bare total
+        if start is not None and is_label and f" {rows[start][column]} " in f" {cells[column]} ":
             for below in rows[start + 1 : place]:
                 below[column] = rows[start][column]
 
@@ -24,7 +25,8 @@ def outline_of(labels: list[str], amounts: list[float], total: float) -> dict[in
 
     Returns the labels of each innermost row by its place, or nothing if this is no such table.
     """
-    depth = round(sum(amounts) / total) if total else 0
+    # Numbers that are all the same, such as a year, would fit any outline.
+    depth = round(sum(amounts) / total) if total and len(set(amounts)) > 1 else 0
     if not (1 < depth < 10 and isclose(sum(amounts), depth * total, rel_tol=1e-4)):
         return {}
     groups: list[tuple[list[str], range]] = [([], range(len(labels)))]

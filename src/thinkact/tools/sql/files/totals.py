@@ -17,6 +17,8 @@ AVERAGE = "(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio|平均)[.:
 LONGEST_LABEL = 40
 LEVELS = 5
 """How deep subtotals may be nested, with the total of all rows."""
+_SMALL = 100
+"""Numbers below this often add up by chance."""
 _HAS_TOTAL = re.compile(rf"(?i)\b({TOTAL_WORDS})\b")
 _IS_TOTAL = re.compile(rf"(?i)({TOTAL_WORDS}) ?:?")
 
@@ -26,12 +28,21 @@ Numbers: TypeAlias = dict[tuple[int, str], float]
 
 @dataclass
 class Sums:
-    """Of some rows: their numbers added up, how many those are, and the columns with a negative."""
+    """Of some rows.
+
+    Attributes:
+        rows: How many they are.
+        numbers: Their numbers, added up.
+        counts: How many numbers went into each sum.
+        negative: The columns with a negative number.
+        gaps: The columns with an empty cell.
+    """
 
     rows: int = 0
     numbers: Numbers = field(default_factory=dict)
     counts: Counter[tuple[int, str]] = field(default_factory=Counter)
     negative: set[int] = field(default_factory=set)
+    gaps: set[int] = field(default_factory=set)
 
     def add(self, other: Sums) -> None:
         self.rows += other.rows
@@ -39,6 +50,7 @@ class Sums:
             self.numbers[key] = self.numbers.get(key, 0) + number
             self.counts[key] += other.counts[key]
         self.negative |= other.negative
+        self.gaps |= other.gaps
 
     def columns_like(self, numbers: Numbers) -> set[int]:
         like = (key for key, n in numbers.items() if isclose(n, self._of(key), rel_tol=1e-4))
@@ -73,11 +85,17 @@ def totals_among(parts: Callable[[bool], Iterable[Part]]) -> dict[int, list[str]
     Args:
         parts: Gives a table's parts from first to last or, with True, from last to first.
     """
-    first = next(iter(parts(False)), None)
+    first, last = next(iter(parts(False)), None), next(iter(parts(True)), None)
     # Some reports put each total above its rows, and so begin with one.
     if first and is_named_total(first.cells) and first.place in (found := _totals(parts(True))):
         return dict(reversed(found.items()))
-    return _totals(parts(False))
+    totals = _totals(parts(False))
+    if totals and last and last.place not in totals:
+        # No closing total confirms them, so the first may be a product such as "Total Care".
+        # It is taken for one unless that spoils further totals.
+        wary = _totals(parts(False), is_wary=True)
+        return wary if len(wary) >= len(totals) - 1 else totals
+    return totals
 
 
 def mentions_total(cell: str) -> bool:
@@ -93,7 +111,8 @@ def is_named_average(cells: list[str]) -> bool:
     return bool(re.fullmatch(AVERAGE, next(filter(None, cells), "").lower()))
 
 
-def _totals(parts: Iterable[Part]) -> dict[int, list[str]]:
+def _totals(parts: Iterable[Part], is_wary: bool = False) -> dict[int, list[str]]:
+    """If `is_wary`, small numbers and a name with "total" in it do not make the first total."""
     totals: dict[int, list[str]] = {}
     # For each level, the rows since its last total. The last level has all the rows.
     sections = [Sums() for _ in range(LEVELS)]
@@ -103,7 +122,7 @@ def _totals(parts: Iterable[Part]) -> dict[int, list[str]]:
     for part in parts:
         own = _categories_in(part.cells)
         is_suspect = part.cells and not own & categories
-        level = _level_of(part, sections, bool(totals)) if is_suspect else None
+        level = _level_of(part, sections, bool(totals), is_wary) if is_suspect else None
         if level is None and any(part.sums.numbers.values()):
             categories |= own
         if level is None:
@@ -122,19 +141,25 @@ def _categories_in(cells: list[str]) -> set[tuple[int, str]]:
     return {(column, cell) for column, cell in later if _IS_TOTAL.fullmatch(cell)}
 
 
-def _level_of(part: Part, sections: list[Sums], follows_totals: bool) -> int | None:
+def _level_of(part: Part, sections: list[Sums], follows_totals: bool, is_wary: bool) -> int | None:
     """The place of the first section that the row is the total of."""
     cells, numbers, overall = part.cells, part.sums.numbers, sections[-1]
     if is_named_average(cells):
         return 0 if overall.has_average(numbers) else None
     columns = {column for column, _ in numbers}
     not_zero = {column for (column, _), number in numbers.items() if number}
+    has_word = any(map(mentions_total, cells))
+    has_word_alone = any(map(_IS_TOTAL.fullmatch, cells))
     for level, section in enumerate(sections):
         if not (agreeing := section.columns_like(numbers)) & not_zero:
             continue
-        has_gap = "" in cells and any(map(mentions_total, cells))
+        # An empty cell is a sign only in a column that the other rows fill.
+        has_gap = has_word and bool(part.sums.gaps - section.gaps)
+        is_likely = follows_totals or has_gap or has_word_alone
+        is_small = all(abs(n) < _SMALL for key, n in numbers.items() if key[0] in agreeing)
+        if is_wary and has_word and is_small and not is_likely:
+            continue
         # One row proves little, as two rows may just have the same numbers.
-        is_likely = follows_totals or has_gap or any(map(_IS_TOTAL.fullmatch, cells))
         if agreeing == columns and (section.rows > 1 or is_likely):
             return level
         # Beside its sums, a total may have a year or an average price.
