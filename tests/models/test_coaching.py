@@ -298,6 +298,13 @@ async def test_a_faults_explanation_begins_with_a_line_of_the_results():
     assert result.answer.startswith("The last error is `FATAL the disk is full`.")
 
 
+async def test_a_fault_with_no_error_and_no_details_to_read_gets_a_plain_answer():
+    tools = [Tool(lambda: "Held at customs in Basel", name="parcel", effect="read"), "current_time"]
+    model = Puppet(The_user_wants=["the cause of a fault"], Tool=["parcel"])
+    result, calls = await run(model, "Why is my parcel late?", tools=tools)
+    assert (result.answer, calls) == ("so.", [("parcel",)])
+
+
 async def test_a_follow_up_is_restated_once_and_the_old_answer_is_out_of_view():
     model = reading_a_17(In_full=["Which courier has A-17?"], Answer=["It is on its way."])
     _, calls = await run(model, "How is A-17?", "And who has it?")

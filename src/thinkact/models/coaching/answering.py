@@ -17,6 +17,10 @@ from .sorting import Sorter
 
 _AT_LENGTH = " in a few sentences"
 _LINE_NUMBER = re.compile(r"^\s*\d+[\t:|] ?")
+_ERROR = re.compile(
+    r"(?i)error|exception|fatal|panic|severe|crit|fail(ed|ure)|denied|refused|killed|cannot"
+    r"|\b[45]\d\d\b"
+)
 _QUOTED_LENGTHS = range(12, 300)
 _MOST_QUOTABLE = 300
 _FIRST_PERSON = re.compile(r"\b(do|did|have|am) I\b|^\S+ (is|are|was|were) my\b")
@@ -74,10 +78,11 @@ class Answerer:
         return await self._writer.answering(Draft(self._asker, prompt), "")
 
     async def _quote(self, draft: Draft) -> str:
-        """Begin with the error in a result's own words, so that evidence precedes the cause."""
+        """If results show an error, begin with it, so that evidence precedes the cause."""
         lines = (line for fact in self._sheet.turn.facts for line in fact.lines())
         quotable = dict.fromkeys(_LINE_NUMBER.sub("", line).strip() for line in lines)
-        if choices := [f"{line}`" for line in quotable if len(line) in _QUOTED_LENGTHS]:
+        choices = [f"{line}`" for line in quotable if len(line) in _QUOTED_LENGTHS]
+        if any(map(_ERROR.search, choices)):
             await draft.choose("The last error is `", choices[-_MOST_QUOTABLE:])
             draft.add(". What bears on it:")
         return draft.text

@@ -26,12 +26,16 @@ _TROUBLE = re.compile(r"(?i)(?<![a-z])(logs?(?![a-z])|err|fail|crash|down|unheal
 
 
 def untried_readers(tools: Sequence[AnyTool], facts: Sequence[Fact]) -> list[AnyTool]:
-    """The untried tools that list or show things, with no pattern or command to be guessed."""
+    """The untried tools that list or show things, with no pattern or command to be guessed.
+
+    Once there are results, these are only the tools that could be given something from them.
+    """
     tried = {fact.call.tool for fact in facts if not fact.failed}
     return [
         tool
         for tool in tools
         if not (tool.name in tried or is_calculator(tool))
+        and (required_of(tool) or not tried)
         and all(kind_of(tool, name) != "code" for name in required_of(tool))
     ]
 
