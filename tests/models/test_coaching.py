@@ -200,16 +200,53 @@ async def test_a_doubted_word_is_used_if_no_tool_can_find_a_better_one():
     assert calls == [("light", "kitchen")]
 
 
-@pytest.mark.parametrize(("asked", "first"), [("TG1", "cancel"), ("swing", "classes")])
-async def test_one_of_several_records_is_not_changed_unless_something_sets_it_apart(asked, first):
-    booked = [{"number": "BK-7", "class": "TG1"}, {"number": "BK-9", "class": "SW2"}]
+@pytest.mark.parametrize(
+    ("asked", "number", "made"),
+    [
+        ("my TG1 booking", "BK-7", True),
+        ("my swing booking", "BK-9", True),
+        ("my swing booking", "BK-7", False),
+        ("my booking", "BK-7", False),
+        ("my latest booking", "BK-9", True),
+        ("my unpaid booking", "BK-9", True),
+    ],
+)
+async def test_one_of_several_records_is_changed_only_if_something_sets_it_apart(
+    asked, number, made
+):
+    booked = [
+        {"number": "BK-7", "class": "TG1", "paid": True},
+        {"number": "BK-9", "class": "SW2", "paid": False},
+    ]
     tools = [
         Tool(lambda: booked, name="bookings", effect="read"),
-        Tool(lambda: "SW2 | Swing", name="classes", effect="read"),
+        Tool(lambda: "TG1 | Tango\nSW2 | Swing", name="classes", effect="read"),
         Tool(lambda number: "Done.", name="cancel", effect="write"),
     ]
-    model = ordered("bookings", "cancel", "classes", "none", Arguments=[[{"number": "BK-7"}]])
-    assert (await run(model, f"Cancel my {asked} booking.", tools=tools))[1][1][0] == first
+    model = ordered("bookings", "classes", "cancel", "none", Arguments=[[{"number": number}]])
+    assert (("cancel", number) in (await run(model, f"Cancel {asked}.", tools=tools))[1]) == made
+
+
+@pytest.mark.parametrize(("total", "made"), [(81.5, False), (90, True)])
+async def test_a_value_is_not_set_to_what_it_is(total, made):
+    @tool(effect="write")
+    def set_total(order_id: str, total: float) -> str:
+        """Set an order's total."""
+        return "Saved."
+
+    arguments = [[{"order_id": "A-17"}], [{"order_id": "A-17", "total": total}]]
+    model = ordered("get_order", "set_total", "none", Arguments=arguments)
+    _, calls = await run(model, "Raise A-17, to 90 at most.", tools=[get_order, set_total])
+    assert len(calls) == 1 + made
+
+
+@pytest.mark.parametrize(("more", "count"), [("", 1), (", and close it", 2)])
+async def test_a_change_of_another_kind_follows_only_if_several_were_ordered(more, count):
+    tools = [refund, Tool(lambda: "Closed.", name="close", effect="write")]
+    chosen = ["refund", "close"][:count]
+    model = ordered(*chosen, "none", To_do=["go on."], Arguments=refunds(45))
+    assert len((await run(model, f"Refund 45 on A-17{more}.", tools=tools))[1]) == count
+    assert sum("close" in prompt.choices for prompt in model.prompts) == count
 
 
 @pytest.mark.parametrize(("asked", "minutes"), [("an hour for the gym", (60,)), ("the gym", ())])

@@ -9,6 +9,7 @@ from thinkact.core.tool.definition import AnyTool
 from thinkact.events import Call, Json
 
 from .asking import Asker, Draft
+from .changes import orders_several
 from .grounding import UNKNOWN
 from .kinds import (
     argument_of,
@@ -76,6 +77,11 @@ class Chooser:
         if any(fact.failed and _REFUSED.search(fact.result) for fact in self._facts):
             # Another way to make the same change would go against a person's decision.
             self._tools = self._reads
+        turn, made = self._sheet.turn, {f.call.tool for f in self._facts if not f.failed}
+        if made & {t.name for t in self._writes} and not orders_several(
+            turn.in_full or turn.request
+        ):
+            self._tools = [tool for tool in self._tools if tool in self._reads or tool.name in made]
         offer = {tool.name: tool for tool in self._tools if not among or tool in among}
         before = draft.text
         calls = await self._first_possible(draft, think, offer, insist=bool(among))
@@ -127,7 +133,7 @@ class Chooser:
             draft.add(f"\n{obstacle.text}")
             think(f"{tool.name}: {obstacle.text}\n")
             if obstacle.argument:  # what one change lacks, another must not make up for
-                useful = self._untried if obstacle.is_doubt else self._reads
+                useful = self._untried if obstacle.needs_news else self._reads
                 offer = {name: tool for name, tool in offer.items() if tool in useful}
             insist = obstacle.is_doubt or is_key(obstacle.argument) or not self._facts
         draft.add(f"\nTool: {_NONE}")

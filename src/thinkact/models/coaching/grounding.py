@@ -76,12 +76,12 @@ class Seen:
             text = str(value)
             # A name is no identifier, though a result may show one that has no digit.
             in_said = self.is_said(text) and not re.search(r"\s", text)
-            if _holds(_LIST_LENGTH.sub("", self._found), text) or (in_said and not text.isalpha()):
+            if holds(_LIST_LENGTH.sub("", self._found), text) or (in_said and not text.isalpha()):
                 return "seen"
             return "inferred" if in_said else "invented"
         if not isinstance(value, str):
             return "seen" if Decimal(str(value)) in self._keys else "inferred"
-        if self.is_said(value) or _holds(self._found, value):
+        if self.is_said(value) or holds(self._found, value):
             return "seen"
         return "invented" if re.fullmatch(r"\S+@\S+|[A-Za-z]+[-_]?\d{2,}\S*", value) else "inferred"
 
@@ -92,7 +92,7 @@ class Seen:
 
     def identifier_beside(self, argument: str, name: str) -> str | None:
         """The identifier on the one line of the results that holds both it and a name."""
-        lines = {line for line in self._found.split("\n") if _holds(line, name)}
+        lines = {line for line in self._found.split("\n") if holds(line, name)}
         beside = [found for line in lines if (found := _OPAQUE.findall(line))]
         fitting = set(beside[0]) - self._of_other_kinds(argument) if len(beside) == 1 else set()
         return fitting.pop() if len(fitting) == 1 and name not in fitting else None
@@ -128,16 +128,6 @@ class Seen:
         values = {value for label, value in self._labelled if _thing(label) in others}
         return values - self.labelled_for(argument)
 
-    def is_one_of_several(self, value: str, request: str) -> bool:
-        """Whether the last results list it, with nothing of the request that sets it apart."""
-        asked = _stems(request)
-        for fact in self._last:
-            rows = [_stems(line) for line in fact.lines() if _OPAQUE.search(line) or "id: " in line]
-            own = [_stems(line) for line in fact.lines() if _holds(line, value)]
-            if len(own) == 1 and len(rows) > 1:
-                return not (own[0] - set.intersection(*rows)) & asked
-        return False
-
     def spells(self, value: object) -> bool:
         """Whether its letters and digits have been seen in this order, however they were spaced."""
         own, seen = (
@@ -146,11 +136,11 @@ class Seen:
         return own in seen
 
     def is_said(self, text: str) -> bool:
-        return _holds(self._said, text)
+        return holds(self._said, text)
 
     def is_found(self, text: str) -> bool:
         """Whether a result holds it, or a call has worked with it."""
-        return text in self._worked or _holds(self._found, text)
+        return text in self._worked or holds(self._found, text)
 
     def is_amount_unseen(self, value: Any) -> bool:
         """Whether a value is a number that was neither seen nor could have been said in a word."""
@@ -201,16 +191,17 @@ class Seen:
         )
 
 
+def identifiers_in(text: str) -> set[str]:
+    labelled = {value for label, value in _LABELLED.findall(text) if is_identifier(label)}
+    return labelled.union(_OPAQUE.findall(text)) - {"null"}
+
+
 def _thing(name: str) -> str:
     """What a name is of: `order` for `order_id`, `orderId` and `order`."""
     return re.sub(r"(?<=.)(_id|Id|ID)s?$", "", name).lower()
 
 
-def _holds(text: str, part: str) -> bool:
+def holds(text: str, part: str) -> bool:
     """Whether `part` stands in `text`, and not just as a piece of a longer word or identifier."""
     pattern = rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9]|[-_][A-Za-z]*\d)"
     return bool(part and re.search(pattern, text, re.IGNORECASE))
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:4] for word in re.findall(r"\w{3,}", text.lower())}

@@ -10,6 +10,7 @@ from thinkact.events import Call, Json
 from thinkact.plumbing.figures import figures
 
 from .asking import Asker
+from .changes import changes_nothing, is_a_guess_among_several
 from .examples import CHECKING
 from .grounding import UNKNOWN, Seen
 from .kinds import (
@@ -44,11 +45,13 @@ class Obstacle(NamedTuple):
         text: The reason, for the model and the trace.
         argument: The one whose value is lacking, if that is the reason.
         is_doubt: Whether the value will do after all, if no tool finds a better one.
+        needs_news: Whether only a tool that is still untried can help.
     """
 
     text: str
     argument: str = ""
     is_doubt: bool = False
+    needs_news: bool = False
 
 
 def lacking(*arguments: str) -> Obstacle:
@@ -108,13 +111,26 @@ class Vetter:
                 doubtful += [name] * (writes or (is_word and is_inferred))
         if unknown:
             return lacking(*unknown)
-        if doubt := self._doubt(tool, call, writes):
-            return doubt
+        if found := self._doubt(tool, call, writes) or (writes and self._fault_of(tool, call)):
+            return found
         if not (writes or doubtful):
             return None
         proposed = f'Proposed: {written(call)}, to "{purpose_of(tool)}"'
         proposed += f"\nIt is one of {count} calls, and the others do the rest." * (count > 1)
         return await self._ask_model(proposed, call, writes, doubtful)
+
+    def _fault_of(self, tool: AnyTool, call: Call) -> Obstacle | None:
+        """Of a change whose values have all been seen."""
+        turns = (*self._sheet.earlier, self._sheet.turn)
+        said = " ".join(f"{turn.request} {turn.in_full}" for turn in turns)
+        facts = [fact for turn in turns for fact in turn.facts if not fact.failed]
+        for name, value in call.args.items():
+            if is_key(name) and is_a_guess_among_several(str(value), said, facts):
+                text = f"Nothing shows that {value} is the {name} that is meant."
+                return Obstacle(text, name, needs_news=True)
+        if name := changes_nothing(tool, call, said, facts):
+            return Obstacle(f"That is the old {name}. I must find the new one first.", name)
+        return None
 
     def _is_guess(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
         turn, schema = self._sheet.turn, schema_of(tool, name)
@@ -140,17 +156,14 @@ class Vetter:
 
     def _doubt(self, tool: AnyTool, call: Call, writes: bool) -> Obstacle | None:
         """The user's word for a thing is often not what a tool calls it, so that is looked up."""
-        request = f"{self._sheet.turn.request} {self._sheet.turn.in_full}"
         for name, value in call.args.items() if self.can_look else ():
-            if writes and is_key(name) and self._seen.is_one_of_several(str(value), request):
-                return Obstacle(f"Which {name} is meant, I must find first.", name, is_doubt=True)
             if not isinstance(value, str) or not is_open(tool, name) or re.search(r"[\d@]", value):
                 continue
             is_new = not self._seen.is_found(value)
             is_first_write = writes and not self._sheet.turn.facts and name in required_of(tool)
             needs_key = is_identifier(name) or (is_key(name) and writes)
             if (is_key(name) and " " in value) or (is_new and (is_first_write or needs_key)):
-                return lacking(name)._replace(is_doubt=True)
+                return lacking(name)._replace(is_doubt=True, needs_news=True)
         return None
 
     def _lacks(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
