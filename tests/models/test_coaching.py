@@ -125,6 +125,22 @@ async def test_a_question_never_leads_to_a_write(declared):
     assert not any("refund" in prompt.choices for prompt in model.prompts)
 
 
+@pytest.mark.parametrize(
+    ("description", "is_offered"),
+    [
+        ("Verify a case's details.", True),
+        ("Find a case and delete it.", False),
+        ("Check out a book.", False),
+    ],
+)
+async def test_a_plain_verb_of_reading_settles_an_undeclared_effect(description, is_offered):
+    model = Puppet(It=["changes something"], Tool=["case"])
+    _, calls = await run(
+        model, "How is it?", tools=[Tool(lambda: "Open.", name="case", description=description)]
+    )
+    assert bool(calls) == is_offered
+
+
 async def test_the_user_is_asked_for_what_is_lacking_and_the_reply_completes_the_order():
     model = Puppet(
         The_user_wants=["an action", "information", "an action"],
