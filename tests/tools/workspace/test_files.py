@@ -315,3 +315,12 @@ def test_a_coloured_log_with_a_damaged_byte_is_searched(place):
 def test_a_search_names_a_compressed_log_that_is_cut_short(either):
     either.fill({"app.log.gz": gzip.compress(b"timed out\n")[:-6]})
     assert "Not searched: app.log.gz" in either.call("search_files", pattern="timed")
+
+
+@pytest.mark.parametrize(
+    ("logs", "named"), [(2, "out/, logs/0.log, logs/1.log"), (5, "logs/, out/")]
+)
+def test_a_listing_names_the_few_logs_of_an_ignored_folder(place, logs, named):
+    place.fill({"app.py": "", ".gitignore": "logs/\nout/\n", "out/app.o": ""})
+    place.fill({f"logs/{number}.log": "" for number in range(logs)})
+    assert place.call("list_files").endswith(f"[Ignored unless you name them: {named}]")
