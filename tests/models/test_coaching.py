@@ -351,6 +351,18 @@ async def test_a_faults_explanation_begins_with_a_line_of_the_results():
     assert result.answer.startswith("The last error is `FATAL the disk is full`.")
 
 
+@pytest.mark.parametrize(
+    ("asked", "first"), [("Why does it crash? Look.", "ls"), ("Why is it blue?", "grep")]
+)
+async def test_asking_why_something_fails_is_about_a_fault_whatever_the_model_says(asked, first):
+    tools = [
+        Tool(lambda pattern: "", name="grep", effect="read"),
+        Tool(lambda: "", name="ls", effect="read"),
+    ]
+    model = Puppet(Tool=["grep"], Arguments=[[{"pattern": "it"}]])
+    assert (await run(model, asked, tools=tools))[1][0][0] == first
+
+
 async def test_a_fault_with_no_error_and_no_details_to_read_gets_a_plain_answer():
     tools = [Tool(lambda: "Held at customs in Basel", name="parcel", effect="read"), "current_time"]
     model = Puppet(The_user_wants=["the cause of a fault"], Tool=["parcel"])

@@ -23,6 +23,8 @@ _SORTED_LENGTH = 600
 _RESTATED_LENGTH = 200
 _IN_FULL = "The request is: "
 _BARE_VALUE = re.compile(r"(?=.*\d)[^?？]{1,30}")
+_WHY_FAULT = re.compile(r"(?i)why (is|are|does|do)\b[^?]{0,200}\b(fail|crash|down\b|broke)")
+"""A fault that lasts. The model takes this for a plain question if more words follow it."""
 _ON_LENGTH = re.compile(
     r"(?i)\b(short answer|only|just|alone|bare|words?|sentences?|nothing else)\b"
 )
@@ -47,6 +49,8 @@ class Sorter:
         if kind == "reply" or (was_asked and _BARE_VALUE.fullmatch(sheet.turn.request)):
             kind, _ = await self._sort([*_KINDS][:3], sheet.earlier[-1].request)
             sheet.join_last_turns()
+        elif kind == "question" and not sheet.earlier and _WHY_FAULT.match(sheet.turn.request):
+            kind = "diagnosis"
         elif kind == "small talk" and re.search(r"\d", sheet.turn.request):
             kind = "question"
         elif kind != "small talk" and (sheet.earlier or self.language != "English"):
