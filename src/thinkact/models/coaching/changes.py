@@ -65,10 +65,11 @@ def _has_one_like(row: str, value: str) -> bool:
 
 def _is_meant(row: str, rows: list[str], every_row: list[str], request: str) -> bool:
     """Whether the row, with what other results say of the things in it, has a word of its own."""
+    others = {other: identifiers_in(other) for other in set(every_row).difference(rows)}
 
     def words_of(row: str) -> set[str]:
         own = identifiers_in(row)
-        linked = (other for other in every_row if other not in rows and own & identifiers_in(other))
+        linked = (other for other, theirs in others.items() if own & theirs)
         return _stems(" ".join([row, *linked]))
 
     if len(rows) == 1 or any(flag[:5].lower() in request.lower() for flag in _FLAG.findall(row)):

@@ -47,7 +47,7 @@ class Seen:
         self._labelled = _NAMED.findall(f"{sheet.turn.request}\n{self._found}")
         self._worked: set[str] = set()
         self._last = sheet.turn.latest or [f for turn in sheet.earlier[-1:] for f in turn.latest]
-        facts = [fact for turn in (*sheet.earlier, sheet.turn) for fact in turn.facts]
+        facts = sheet.all_facts()
         entries = sum(len(_ENTRY_END.split("\n".join(fact.lines()))) for fact in facts)
         self._most_counted = min(_COUNTABLE, entries) if facts else _COUNTABLE
         for fact in facts:

@@ -39,7 +39,7 @@ class Leads:
 
     def __init__(self, sheet: Sheet, tools: Sequence[AnyTool]) -> None:
         self._turn, self._facts, self._tools = sheet.turn, sheet.turn.facts, tools
-        self._all_facts = [fact for turn in (*sheet.earlier, sheet.turn) for fact in turn.facts]
+        self._all_facts = sheet.all_facts()
         arguments = {name for tool in tools for name in tool.schema.get("properties", ())}
         self.seen = Seen(sheet, arguments)
 
@@ -61,7 +61,7 @@ class Leads:
         The model would pass one off as the answer, or take a record's fields for those of a thing
         that it refers to.
         """
-        asked = f"{self._turn.request} {self._turn.in_full}".lower()
+        asked = self._turn.wording.lower()
         if re.search(r"\bids?\b", asked):
             return []
         used = {str(v) for f in self._all_facts if not f.failed for v in f.call.args.values()}

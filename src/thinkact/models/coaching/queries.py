@@ -101,7 +101,7 @@ async def with_query(schema: Json, asker: Asker, sheet: Sheet) -> Json:
     if "sql" not in schema.get("required", ()):
         return schema
     text = str(sheet)
-    if not _RELATIVE_TIME.search(f"{sheet.turn.request} {sheet.turn.in_full}"):
+    if not _RELATIVE_TIME.search(sheet.turn.wording):
         text = text.removeprefix(sheet.today).strip()  # or the model filters by it unasked
     draft = asker.draft(QUERYING, text, sheet.setting())
     await draft.line("Columns: ", most=50)

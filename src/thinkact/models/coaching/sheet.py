@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -26,14 +27,17 @@ class Fact:
     result: str
     failed: bool = False
 
+    @cached_property
+    def readable(self) -> str:
+        return _readable(self.result)
+
     def lines(self) -> list[str]:
-        return _readable(self.result).strip().split("\n")
+        return self.readable.strip().split("\n")
 
     def __str__(self) -> str:
         outcome = "failed" if self.failed else "gave"
-        result = _readable(self.result)
-        space = "" if result.startswith("\n") else " "
-        return f"* {written(self.call)} {outcome}:{space}{result}"
+        space = "" if self.readable.startswith("\n") else " "
+        return f"* {written(self.call)} {outcome}:{space}{self.readable}"
 
 
 @dataclass
@@ -57,6 +61,11 @@ class Turn:
     @property
     def text(self) -> str:
         return f"{self.background}\n\n{self.request}".strip()
+
+    @property
+    def wording(self) -> str:
+        """The request as it was made and in full, for finding words in."""
+        return f"{self.request} {self.in_full}"
 
 
 class Sheet:
@@ -114,6 +123,10 @@ class Sheet:
         request = f"{before.request}\n(You asked: {before.answer})\n{reply.request}"
         self.turn = replace(before, request=request, facts=before.facts + reply.facts)
 
+    def all_facts(self) -> list[Fact]:
+        """Those of earlier turns too."""
+        return [fact for turn in (*self.earlier, self.turn) for fact in turn.facts]
+
     def has_material(self) -> bool:
         """Whether there is anything to read beside the request."""
         return bool(self.turn.facts or self.earlier or self.turn.background)
@@ -129,12 +142,7 @@ class Sheet:
 
     def found(self) -> str:
         """What calls have given, and the earlier answers whose calls are not in the history."""
-        turns = (*self.earlier, self.turn)
-        results = (
-            _SAMPLE.sub("", fact.result) if fact.failed else _readable(fact.result)
-            for turn in turns
-            for fact in turn.facts
-        )
+        results = (_SAMPLE.sub("", f.result) if f.failed else f.readable for f in self.all_facts())
         return "\n".join([*results, *(turn.answer for turn in self.earlier if not turn.facts)])
 
 

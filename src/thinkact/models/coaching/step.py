@@ -120,7 +120,6 @@ class _Step:
             )
             if calls:
                 return calls
-            draft.text = found
             if reply := await self._answer(draft):
                 return reply
             draft.text = found

@@ -121,9 +121,8 @@ class Vetter:
 
     def _fault_of(self, tool: AnyTool, call: Call) -> Obstacle | None:
         """Of a change whose values have all been seen."""
-        turns = (*self._sheet.earlier, self._sheet.turn)
-        said = " ".join(f"{turn.request} {turn.in_full}" for turn in turns)
-        facts = [fact for turn in turns for fact in turn.facts if not fact.failed]
+        said = " ".join(turn.wording for turn in (*self._sheet.earlier, self._sheet.turn))
+        facts = [fact for fact in self._sheet.all_facts() if not fact.failed]
         for name, value in call.args.items():
             if is_key(name) and is_a_guess_among_several(str(value), said, facts):
                 text = f"Nothing shows that {value} is the {name} that is meant."
@@ -139,7 +138,7 @@ class Vetter:
         if not is_open(tool, name):
             # A filter that nobody asked for would hide rows.
             is_filter = isinstance(value, str) and kind_of(tool, name) == "seen" and not writes
-            said = f"{turn.request} {turn.in_full}".lower()
+            said = turn.wording.lower()
             return (
                 is_filter
                 and schema.get("default", "") is None
