@@ -131,6 +131,8 @@ async def test_a_question_never_leads_to_a_write(declared):
         ("Verify a case's details.", True),
         ("Find a case and delete it.", False),
         ("Check out a book.", False),
+        ("Return a book.", False),
+        ("Check a guest in.", False),
     ],
 )
 async def test_a_plain_verb_of_reading_settles_an_undeclared_effect(description, is_offered):

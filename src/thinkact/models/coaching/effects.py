@@ -12,12 +12,12 @@ from .examples import EFFECTS
 from .kinds import purpose_of
 
 _READS = re.compile(
-    r"(?i)(get|find|list|search|look|read|show|fetch|retrieve|return|check|verify|count|compare"
+    r"(?i)(get|find|list|search|look|read|show|fetch|retrieve|verify|count|compare"
     r"|calculate|compute|solve|convert|estimate|predict|forecast|determine|identify|analy[sz]e)s?\b"
 )
 _CHANGES = re.compile(
     r"(?i)\b(in|out|and|or|then) (\w+ )?(add|book|cancel|create|delete|order|pay|remove|replace"
-    r"|reserve|save|send|set|store|update)s?\b|^(checks? (in|out)|returns? an? \w+ to)\b"
+    r"|reserve|save|send|set|store|update)s?\b"
 )
 _guesses: WeakKeyDictionary[AnyTool, bool] = WeakKeyDictionary()
 
