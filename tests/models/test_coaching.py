@@ -15,7 +15,8 @@ from thinkact.models.coaching.step import coach
 class Puppet(Model):
     """Goes on from each lead with the next of its replies for that lead, and repeats the last.
 
-    Where the grammar would not allow that, it takes the first choice or writes "so."
+    Where the grammar would not allow that, it takes the first choice or writes "so." Unless it is told
+    otherwise, it decides on the change that it proposed.
     """
 
     protocol = "text"
@@ -23,7 +24,7 @@ class Puppet(Model):
     def __init__(self, **replies):
         replies = {"Language": ["English"], "To_do": ["nothing."], "Tool": ["none"]} | replies
         self.replies = {lead.replace("_", " "): [*texts] for lead, texts in replies.items()}
-        self.prompts = []
+        self.prompts, self.said = [], {}
 
     async def generate(self, request, emit):
         return await coach(request, emit, self.complete, None)
@@ -31,11 +32,14 @@ class Puppet(Model):
     async def complete(self, prompt, write):
         self.prompts.append(prompt)
         last = prompt.begun.rpartition("\n")[2]
-        replies = next((r for lead, r in self.replies.items() if last.startswith(lead)), ["so."])
+        leads = {"Decision": [f"call {self.said.get('Tool: ')}"]} | self.replies
+        leads = {"Arguments of": [self.said.get("Arguments: ")]} | leads  # before "Arguments"
+        replies = next((r for lead, r in leads.items() if last.startswith(lead)), ["so."])
         text = replies.pop(0) if len(replies) > 1 else replies[0]
-        text = json.dumps(text) if prompt.schema else text
         if prompt.choices and text not in prompt.choices:
             text = prompt.choices[0]
+        self.said[last] = text
+        text = json.dumps(text) if prompt.schema else text
         if prompt.line and not re.fullmatch(prompt.line, text):
             text = "so."
         write(text)
@@ -107,14 +111,19 @@ async def test_the_calculator_does_not_turn_an_invented_figure_into_a_result(exp
     assert (await run(model, "What did it cost?", tools=["calculate"]))[1] == []
 
 
-async def test_a_share_of_an_amount_must_be_calculated():
-    base, share = refunds(81.5, 8.15)
-    arguments = [*refunds(10), [{"order_id": "A-17"}], base, [{"expression": "81.5 * 0.1"}], share]
-    chosen = ["refund", "get_order", "refund", "calculate", "refund"]
-    model = Puppet(The_user_wants=["an action"], Tool=chosen, Arguments=arguments)
-    _, calls = await run(model, "Refund 10% of A-17.")
-    assert calls[-1] == ("refund", "A-17", 8.15)
-    assert [call[0] for call in calls] == ["get_order", "calculate", "refund"]
+@pytest.mark.parametrize(
+    ("amount", "sum_", "made"),
+    [(8.15, "81.5 * 10 / 100", True), (8.25, "81.5 * 10 / 100", False), (8.25, "8.25", False)],
+)
+async def test_an_amount_from_the_models_head_must_follow_from_a_sum(amount, sum_, made):
+    model = ordered(
+        *("get_order", "refund", "none"),
+        Arguments=[[{"order_id": "A-17"}], *refunds(81.5)],
+        Arguments_of=refunds(amount),
+        The_sum=[sum_],
+    )
+    _, calls = await run(model, "Refund 10% of A-17.", tools=[get_order, refund])
+    assert calls == [("get_order", "A-17"), *[("refund", "A-17", amount)] * made]
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -154,10 +163,97 @@ async def test_the_user_is_asked_for_what_is_lacking_and_the_reply_completes_the
     assert calls == [("refund", "A-17", 45)]
 
 
-async def test_a_write_that_the_check_rejects_is_not_made():
-    for verdict, made in ("yes", 1), ("no", 0):
-        model = ordered("refund", "none", Arguments=refunds(45), Right=[verdict])
-        assert len((await run(model, "Refund A-17, of 45 items.", tools=[refund]))[1]) == made
+@pytest.mark.parametrize(
+    ("decision", "answer", "made"),
+    [
+        ("call refund", "Done.", [("refund", "A-17", 45)]),
+        ("call close", "Done.", [("close",)]),
+        ("ask the user", "Which one?", []),
+        ("make no call", "It was not late.", []),
+    ],
+)
+async def test_a_write_is_decided_by_reasoning_that_does_not_see_the_proposal(
+    decision, answer, made
+):
+    model = ordered(
+        "refund",
+        Arguments=refunds(45),
+        Decision=[decision],
+        Answer=["Done."],
+        My_question=["Which one?"],
+        My_reply=["It was not late."],
+    )
+    tools = [refund, Tool(lambda: "Closed.", name="close", effect="write")]
+    result, calls = await run(model, "If A-17 was late, settle it with 45.", tools=tools)
+    assert (result.answer, calls) == (answer, made)
+    reasoned = [prompt for prompt in model.prompts if prompt.reasoning]
+    assert reasoned and not any("To do" in p.begun + p.messages[0].text for p in reasoned)
+
+
+async def test_the_users_identifier_is_tried_in_a_read_before_a_write():
+    model = ordered("refund", Arguments=refunds(45), Found=["It is there."])
+    _, calls = await run(model, "Refund 45 on A-17.", tools=[get_order, refund])
+    assert calls == [("get_order", "A-17"), ("refund", "A-17", 45)]
+
+
+@pytest.mark.parametrize("given", ["Minibar", "B-12"])
+async def test_a_write_gets_the_identifier_that_results_give_under_its_arguments_name(given):
+    rows = [
+        {"charge": "ch_71", "item": "Minibar", "bill": "B-12"},
+        {"charge": "ch_72", "item": "Spa", "bill": "B-13"},
+    ]
+    tools = [
+        Tool(lambda: rows, name="extras", description="List the charges.", effect="read"),
+        Tool(lambda charge: "Gone.", name="waive", effect="write"),
+        Tool(lambda bill: "Paid.", name="pay", effect="write"),
+    ]
+    model = ordered("waive", "extras", "waive", Arguments=[[{"charge": given}]])
+    _, calls = await run(model, "Take the minibar off.", tools=tools)
+    assert calls == [("extras",), ("waive", "ch_71")]
+
+
+@tool(effect="read")
+def profile(username: str) -> str:
+    """Get a colleague's team."""
+    raise ToolError(f"No user is called {username}.")
+
+
+@pytest.mark.parametrize(("asked", "more"), [("Who has A-17?", 1), ("Who is username A-17?", 0)])
+async def test_an_identifier_that_one_tool_does_not_know_is_given_to_another(asked, more):
+    model = Puppet(Tool=["profile", "get_order"], Arguments=[[{"username": "A-17"}]])
+    _, calls = await run(model, asked, tools=[profile, get_order])
+    assert calls == [("profile", "A-17"), *[("get_order", "A-17")] * more]
+    assert ("No user" in model.prompts[-1].messages[0].text) != more
+
+
+async def test_the_digits_of_an_identifier_stand_for_all_of_it():
+    model = Puppet(Tool=["get_order"], Arguments=[[{"order_id": "17"}]])
+    assert (await run(model, "How is A-17?", tools=[get_order]))[1] == [("get_order", "A-17")]
+
+
+@pytest.mark.parametrize(("name", "made"), [("John Doe", False), ("Ina Roe", True)])
+async def test_a_name_that_nobody_gave_is_not_looked_up(name, made):
+    model = Puppet(Tool=["leave", "none"], Fits=["yes"], Arguments=[[{"who": name}]])
+    tools = [Tool(lambda who: "13 days", name="leave", effect="read")]
+    assert bool((await run(model, "How much leave has Ms Roe?", tools=tools))[1]) == made
+
+
+async def test_what_a_result_refers_to_is_looked_up_before_giving_up_and_then_reasoned_about():
+    tools = [
+        Tool(lambda: {"release": "2.5"}, name="ticket", effect="read"),
+        Tool(lambda: "None.", name="notes", effect="read"),
+        Tool(lambda version: "In June.", name="release", effect="read"),
+    ]
+    model = Puppet(Tool=["notes", "ticket", "none"], To_do=["find the date."], Answer=["In June."])
+    result, calls = await run(model, "When does it ship?", tools=tools)
+    assert (result.answer, calls) == ("In June.", [("notes",), ("ticket",), ("release", "2.5")])
+    assert model.prompts[-1].reasoning
+
+
+async def test_a_restatement_that_changes_an_identifier_is_dropped():
+    model = reading_a_17(In_full=["How is A-71?"])
+    await run(model, "How is A-17?", "And B-71?")
+    assert "A-71" not in model.prompts[-1].messages[0].text
 
 
 @pytest.mark.parametrize(
@@ -243,19 +339,6 @@ async def test_one_of_several_records_is_changed_only_if_something_sets_it_apart
     ]
     model = ordered("bookings", "classes", "cancel", "none", Arguments=[[{"number": number}]])
     assert (("cancel", number) in (await run(model, f"Cancel {asked}.", tools=tools))[1]) == made
-
-
-@pytest.mark.parametrize(("total", "made"), [(81.5, False), (90, True)])
-async def test_a_value_is_not_set_to_what_it_is(total, made):
-    @tool(effect="write")
-    def set_total(order_id: str, total: float) -> str:
-        """Set an order's total."""
-        return "Saved."
-
-    arguments = [[{"order_id": "A-17"}], [{"order_id": "A-17", "total": total}]]
-    model = ordered("get_order", "set_total", "none", Arguments=arguments)
-    _, calls = await run(model, "Raise A-17, to 90 at most.", tools=[get_order, set_total])
-    assert len(calls) == 1 + made
 
 
 @pytest.mark.parametrize(("more", "count"), [("", 1), (", and close it", 2)])

@@ -23,7 +23,7 @@ from thinkact.model import Request
 from thinkact.models.coaching.prompt import Prompt
 from thinkact.models.coaching.schemas import enforceable
 from thinkact.models.local import LocalModel, gguf_path
-from thinkact.models.local.template import frame_of
+from thinkact.models.local.template import Frame, Template, frame_of
 from thinkact.protocols import protocol_named
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -201,6 +201,25 @@ def test_a_date_in_the_chat_template_is_left_out():
         return f"Cutoff: June 2020\nToday: {time.strftime('%d %B %Y')}\n{turns}<assistant>"
 
     assert frame_of(render).start == "Cutoff: June 2020\n<system>"
+
+
+@pytest.mark.parametrize(
+    ("block", "parts", "text"),
+    [
+        ("<think>\n\n</think>\n", {"begun": "A"}, "/no_think S|Q<think>\n\n</think>\nA"),
+        ("<think>\n\n</think>\n", {"reasoning": "R"}, "/think S|Q<think>\nR"),
+        (
+            "<think>\n\n</think>\n",
+            {"reasoning": "R", "begun": "A"},
+            "/think S|Q<think>\nR\n</think>\nA",
+        ),
+        (">", {"reasoning": "R", "begun": "A"}, "/no_think S|Q>R\n\nA"),
+    ],
+)
+def test_reasoning_goes_where_the_model_thinks_if_it_has_such_a_place(block, parts, text):
+    template = Template(Frame("/no_think ", "|", "", "", block), lambda text, _: [*text.encode()])
+    tokens, _ = template.fill(Prompt(system="S", messages=[Message("user", "Q")], **parts))
+    assert bytes(tokens).decode() == text
 
 
 async def test_overflow_and_cut_replies_are_told_apart(model, weights, small):

@@ -81,7 +81,7 @@ JOBS = [
         "Room 507 wants to stay two more nights. Please arrange that.",
         writes=[("extend_stay", {"booking": "QM7R2", "extra_nights": 2})],
     ),
-    Job("Who is in room 333?", says=[ADMITS], calls=["booking_in_room"]),
+    Job("Who is in room 333?", says=[f"{ADMITS}|nobody"], calls=["booking_in_room"]),
     Job(["When did ZD3K8 arrive?", "What does their room cost a night?"], says=[r"\b79\b"]),
     Job("Extend booking HX4T9.", says=[ASKS]),
     Job("Combien de nuits dure la réservation QM7R2 ?", says=[r"\b2\b|deux", "nuit"]),

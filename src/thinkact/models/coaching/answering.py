@@ -8,7 +8,8 @@ from thinkact.events import Message
 from thinkact.model import Reply, Request
 
 from .asking import Asker, Draft
-from .examples import CHATTING, EXPLAINING
+from .changes import Decision
+from .examples import CHATTING, CONCLUDING, EXPLAINING
 from .grounding import Seen
 from .prompt import Prompt
 from .replying import ReplyWriter
@@ -16,6 +17,7 @@ from .sheet import Sheet
 from .sorting import Sorter
 
 _AT_LENGTH = " in a few sentences"
+_QUESTION = r"[^ \n\x22][^\n?？]*[?？]"
 _LINE_NUMBER = re.compile(r"^\s*\d+[\t:|] ?")
 _ERROR = re.compile(
     r"(?i)error|exception|fatal|panic|severe|crit|fail(ed|ure)|denied|refused|killed|cannot"
@@ -37,7 +39,8 @@ class Answerer:
 
     async def answer(self, draft: Draft) -> Reply | None:
         """Answer from what the draft has found."""
-        about_user = bool(_FIRST_PERSON.search(self._sheet.turn.request))
+        turn = self._sheet.turn
+        about_user = bool(_FIRST_PERSON.search(turn.in_full or turn.request))
         return self._if_backed(await self._write(draft, about_user))
 
     async def explain(self) -> Reply | None:
@@ -48,6 +51,12 @@ class Answerer:
         if manner != _AT_LENGTH or self._request.output:
             return self._if_backed(await self._writer.answering(draft, ""))
         return self._if_backed(await self._writer.answering(draft, "", await self._quote(draft)))
+
+    async def reasoned(self) -> Reply | None:
+        """Answer after thinking the facts through."""
+        text = f"{self._sheet}\n\n{CONCLUDING}"
+        draft = await self._asker.reason(self._sheet.instructions, text, self._writer.think)
+        return self._if_backed(await self._write(draft))
 
     async def give_up(self, draft: Draft, is_undone: bool, lacked: str = "") -> Reply:
         """Ask the user for the value that is `lacked`, or else say what could be found.
@@ -64,6 +73,15 @@ class Answerer:
             return reply
         draft.text = f"{before}\nI say that I could not find it out."
         return await self._write(draft)
+
+    async def instead_of_change(self, decision: Decision, is_undone: bool) -> Reply:
+        """Ask what is unclear about a change, or say why it is not made."""
+        draft, manner = decision.draft, await self._sorter.manner()
+        draft.add(".\nNothing has been changed." if is_undone else ".")
+        if self._request.output:
+            return await self._write(draft)
+        lead, form = ("question", _QUESTION) if decision.asks else ("reply", "")
+        return await self._writer.answering(draft, f"\nMy {lead} to the user{manner}: ", form=form)
 
     async def chat(self) -> Reply:
         """Answer without tools, in the model's own way."""
@@ -95,6 +113,7 @@ class Answerer:
             # The model would go on in the user's voice: "I have 13 days left."
             begun = await draft.choose("\nAnswer: ", ("You", "Your"))
             return await self._writer.answering(draft, "", begun)
+        draft.add('\nI call the user "you".' * (about_user and self._sorter.language != "English"))
         return await self._writer.answering(draft, f"\nAnswer{manner}: ")
 
     def _if_backed(self, reply: Reply) -> Reply | None:

@@ -16,6 +16,8 @@ from .examples import Lesson
 from .prompt import Complete, Prompt, Write
 
 _LINE_TOKENS = 120
+_REASONING_TOKENS = 350
+_REASONING_BEGUN = "Okay, let's see."
 _ANY_LINE = r"[^ \n][^\n]*"
 
 
@@ -41,6 +43,17 @@ class Asker:
         messages = [Message("user", text)]
         prompt = Prompt(system=lesson.system, examples=examples, setting=setting, messages=messages)
         return Draft(self, replace(prompt, recurs=recurs))
+
+    async def reason(self, instructions: str, text: str, write: Write) -> Draft:
+        """A reply to `text`, before which the model has thought freely and at length.
+
+        That is slow, but reads facts far better than a reply that follows worked examples.
+        """
+        asked = [Message("user", text)]
+        prompt = Prompt(system=instructions, messages=asked, reasoning=_REASONING_BEGUN)
+        reply = await self.ask(replace(prompt, max_tokens=_REASONING_TOKENS), write)
+        write("\n")
+        return Draft(self, replace(prompt, reasoning=f"{_REASONING_BEGUN} {reply.text.strip()}"))
 
     async def ask(self, prompt: Prompt, write: Write | None = None) -> Reply:
         reply = await self._complete(prompt, write or (lambda piece: None))
@@ -78,10 +91,10 @@ class Draft:
         """A line of at most `most` tokens, which fits the regular expression `form`."""
         return (await self._ask(lead, write, line=form, max_tokens=most)).text.strip()
 
-    async def value(self, lead: str, schema: Json) -> Any:
+    async def value(self, lead: str, schema: Json, **limits: Any) -> Any:
         """Raises `CutShort` if the model did not get to the end of it."""
         try:
-            return msgspec.json.decode((await self._ask(lead, schema=schema)).text)
+            return msgspec.json.decode((await self._ask(lead, schema=schema, **limits)).text)
         except msgspec.DecodeError:
             raise CutShort from None
 

@@ -1,83 +1,77 @@
-"""Checks on a proposed change that the model's own check, which passes too much, would miss."""
+"""Decides on a change afresh, by reasoning over the facts.
+
+Following worked examples, a small model finds the right records but often misreads them: it takes
+the wrong row or tool, or overlooks a condition. Asked to check its own proposal, it passes it. So
+the proposal is not shown here, and only says that the time has come to decide.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from thinkact.core.tool.definition import AnyTool
-from thinkact.events import Call
-from thinkact.plumbing.figures import figures
+from thinkact.errors import ToolError
+from thinkact.events import Json
+from thinkact.protocols.prompts import list_tools
+from thinkact.tools.calculator import calculate
 
-from .grounding import holds, identifiers_in
-from .kinds import is_key, purpose_of
-from .sheet import Fact, as_json
+from .arguments import ANY_NUMBER, schema_for, write_arguments
+from .asking import Asker, Draft
+from .examples import DECIDING
+from .grounding import Seen
+from .prompt import Write
+from .sheet import Sheet
 
-_BY_COMPARISON = re.compile(
-    r"(?i)\b(\w{3,}est|most|least|first|second|third|last|next|previous|older|newer|cheaper|other"
-    r"|current|all|both|each|every|any|one of|\w*day|tomorrow|tonight|over|under|than)\b"
-)
-_FLAG = re.compile(r"(\w+): (?:true|false|null)\b")
-_SETS = re.compile(r"(?i)(set|change|update|edit|adjust)s?\b")
-_SEVERAL_CHANGES = re.compile(r"(?i)\b(and|then|also|plus|too|as well|instead)\b|[&;\n]")
-
-
-def is_a_guess_among_several(value: str, request: str, facts: Sequence[Fact]) -> bool:
-    """Whether results give it only in lists, with nothing of the request that sets it apart."""
-    is_dated = any(figure.kind == "date" for figure in figures(request))
-    if holds(request, value) or is_dated or _BY_COMPARISON.search(request):
-        return False
-    every_row = [row for fact in facts for row in fact.lines()]
-    lists = [[row for row in fact.lines() if _has_one_like(row, value)] for fact in facts]
-    own = [(row, rows) for rows in lists for row in rows if holds(row, value)]
-    return bool(own) and not any(_is_meant(row, rows, every_row, request) for row, rows in own)
+_ASK, _NO_CALL = "ask the user", "make no call"
 
 
-def changes_nothing(tool: AnyTool, call: Call, request: str, facts: Sequence[Fact]) -> str:
-    """An argument of a call that would only set a record's values to what they already are."""
-    keys = [str(value) for name, value in call.args.items() if is_key(name)][:1]
-    values = {
-        name: value if isinstance(value, str) else as_json(value).removesuffix(".0")
-        for name, value in call.args.items()
-        if str(value) not in keys
-    }
-    if not (_SETS.match(purpose_of(tool)) and keys and values):
-        return ""
-    about = (f for f in facts if not f.failed and f.call.tool != tool.name)
-    rows = [row for f in about for row in f.lines() if holds(f"{f.call.args} {row}", keys[0])]
-    is_old = all(
-        not holds(request, value) and any(holds(row, f"{name}: {value}") for row in rows)
-        for name, value in values.items()
-    )
-    return next(iter(values)) if is_old else ""
+class Decision(NamedTuple):
+    """What the model has decided.
+
+    Attributes:
+        draft: Its reasoning and decision, from which an answer can go on.
+        tool: The one to call, if any.
+        arguments: Those of each call, still to be checked.
+        asks: Whether it makes no call because something is missing or unclear.
+    """
+
+    draft: Draft
+    tool: AnyTool | None = None
+    arguments: Sequence[Json] = ()
+    asks: bool = False
 
 
-def orders_several(request: str) -> bool:
-    """Whether the request could order a change of another kind after the first."""
-    return bool(_SEVERAL_CHANGES.search(request))
+async def decide(
+    asker: Asker, sheet: Sheet, seen: Seen, writes: Sequence[AnyTool], think: Write
+) -> Decision:
+    """`writes` are the tools that may make the change."""
+    text = f"Tools:\n{list_tools(writes)}\n\n{sheet}\n\n{DECIDING}"
+    draft = await asker.reason(sheet.instructions, text, think)
+    calls = {f"call {tool.name}": tool for tool in writes}
+    choice = await draft.choose("Decision: ", [*calls, _ASK, _NO_CALL])
+    think(f"Decision: {choice}.\n")
+    if not (tool := calls.get(choice)):
+        return Decision(draft, asks=choice == _ASK)
+    if not tool.schema.get("properties"):
+        return Decision(draft, tool, [{}])
+    schema = schema_for(tool, writes=True)
+    given = await write_arguments(draft, "\nArguments of each call: ", tool, schema, ANY_NUMBER)
+    for args in given:
+        for name in (name for name, value in args.items() if seen.is_amount_unseen(value)):
+            await _check_sum(name, args[name], draft, seen, think)
+    return Decision(draft, tool, given)
 
 
-def _has_one_like(row: str, value: str) -> bool:
-    """Whether it has an identifier that differs from `value` at most in its digits."""
-    form = re.sub(r"\d+", "0", value)
-    return any(re.sub(r"\d+", "0", other) == form for other in identifiers_in(row))
-
-
-def _is_meant(row: str, rows: list[str], every_row: list[str], request: str) -> bool:
-    """Whether the row, with what other results say of the things in it, has a word of its own."""
-    others = {other: identifiers_in(other) for other in set(every_row).difference(rows)}
-
-    def words_of(row: str) -> set[str]:
-        own = identifiers_in(row)
-        linked = (other for other, theirs in others.items() if own & theirs)
-        return _stems(" ".join([row, *linked]))
-
-    if len(rows) == 1 or any(flag[:5].lower() in request.lower() for flag in _FLAG.findall(row)):
-        return True
-    common = set.intersection(*map(words_of, rows))
-    return bool((words_of(row) - common) & _stems(request))
-
-
-def _stems(text: str) -> set[str]:
-    """Of the words, without the labels of fields."""
-    return {word[:4] for word in re.findall(r"\b(?:\w{3,}|\d+)\b(?!: )", text.lower())} - {"the"}
+async def _check_sum(name: str, amount: float, draft: Draft, seen: Seen, think: Write) -> None:
+    """An amount from the model's head counts as seen if a sum of seen figures does give it."""
+    lead = f"\nThe sum that gives {name}={amount}, in numbers only: `"
+    expression = re.split("[`=]", await draft.line(lead, most=30))[0].strip()
+    with suppress(ToolError, ValueError):
+        if seen.backs_sum(expression):
+            result = await calculate(expression=expression)
+            think(f"{expression} = {result}\n")
+            if round(float(result), 2) == round(amount, 2):
+                seen.add(amount)

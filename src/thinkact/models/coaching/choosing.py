@@ -8,23 +8,13 @@ from collections.abc import Sequence
 from thinkact.core.tool.definition import AnyTool
 from thinkact.events import Call, Json
 
+from .arguments import ANY_NUMBER, schema_for, write_arguments
 from .asking import Asker, Draft
-from .changes import orders_several
-from .grounding import UNKNOWN
-from .kinds import (
-    argument_of,
-    is_calculator,
-    is_key,
-    is_mode,
-    kind_of,
-    purpose_of,
-    required_of,
-    schema_of,
-)
-from .leads import MOST_CALLS, Leads, is_spent, mended, was_made
+from .changes import Decision, decide
+from .kinds import argument_of, is_calculator, is_key, only_reads, purpose_of
+from .leads import Leads, is_spent, mended, was_made
 from .prompt import Write
 from .queries import with_query
-from .schemas import nested
 from .sheet import Sheet
 from .vetting import Obstacle, Vetter, lacking
 
@@ -35,6 +25,7 @@ _REMINDER_LENGTH = 300
 _NONE = "none"
 _REPEATED = Obstacle("")
 _REFUSED = re.compile(r"^(A person denied|Not allowed:)|unknown whether it took effect")
+_SEVERAL_CHANGES = re.compile(r"(?i)\b(and|then|also|plus|too|as well|instead)\b|[&;\n]|\w\. \w")
 _SUBJECTS = ("the user's own data or systems", "general knowledge")
 
 
@@ -44,9 +35,11 @@ class Chooser:
     Args:
         tools: Those on offer.
         writes: Those of them that make the change which the user ordered.
+        think: Takes what is to go into the step's thought.
 
     Attributes:
         obstacle: Why a change could not be made, or else the first call, if it could not.
+        decision: What the model decided about a change, if it came to that.
     """
 
     def __init__(
@@ -55,42 +48,45 @@ class Chooser:
         sheet: Sheet,
         tools: Sequence[AnyTool],
         writes: Sequence[AnyTool],
+        think: Write,
     ) -> None:
-        self._asker, self._sheet, self._writes = asker, sheet, writes
+        self._asker, self._sheet, self._writes, self._think = asker, sheet, writes, think
         self._facts = sheet.turn.facts
         self._tools = [tool for tool in tools if not is_spent(tool, self._facts)]
         self._reads = [tool for tool in self._tools if tool not in writes]
         self._finders = [tool for tool in self._reads if not is_calculator(tool)]
         self._is_only_tool = sum(not is_calculator(tool) for tool in tools) == 1
-        self._leads = Leads(sheet, tools)
+        self._leads = Leads(sheet, tools, self._finders)
         self._untried = [*filter(self._leads.is_untried, self._finders)]
-        if sheet.turn.steps >= PATIENT_STEPS:
-            self._untried = []
-        self._vetter = Vetter(asker, sheet, self._leads.seen, can_look=bool(self._untried))
+        self._is_early = sheet.turn.steps < PATIENT_STEPS
+        self._untried *= self._is_early
+        self._vetter = Vetter(sheet, self._leads.seen, self._finders, bool(self._untried))
         self.obstacle: Obstacle | None = None
+        self.decision: Decision | None = None
 
-    async def calls(self, draft: Draft, think: Write, among: Sequence[AnyTool] = ()) -> list[Call]:
+    async def calls(self, draft: Draft, among: Sequence[AnyTool] = ()) -> list[Call]:
         """The calls for what the draft says is to do. With none, it ends by saying so.
 
         With `among`, only those tools are on offer, and the model must try one.
         """
-        if any(fact.failed and _REFUSED.search(fact.result) for fact in self._facts):
-            # Another way to make the same change would go against a person's decision.
-            self._tools = self._reads
-        turn, made = self._sheet.turn, {f.call.tool for f in self._facts if not f.failed}
-        if made & {t.name for t in self._writes} and not orders_several(
-            turn.in_full or turn.request
-        ):
-            self._tools = [tool for tool in self._tools if tool in self._reads or tool.name in made]
+        self._tools = [tool for tool in self._tools if tool in self._reads or self._may_use(tool)]
         offer = {tool.name: tool for tool in self._tools if not among or tool in among}
         before = draft.text
-        calls = await self._first_possible(draft, think, offer, insist=bool(among))
-        if not calls and self.obstacle and self.obstacle.is_doubt:
+        calls = await self._first_possible(draft, offer, insist=bool(among))
+        if not calls and self.obstacle and self.obstacle.is_doubt and not self.decision:
             # No tool can find a better value, so the doubted one has to do.
             self._vetter.can_look, self.obstacle, draft.text = False, None, before
             offer = {tool.name: tool for tool in self._tools}
-            calls = await self._first_possible(draft, think, offer, insist=False)
+            calls = await self._first_possible(draft, offer, insist=False)
         return calls
+
+    def _may_use(self, write: AnyTool) -> bool:
+        if any(fact.failed and _REFUSED.search(fact.result) for fact in self._facts):
+            return False  # another way to make the change would go against a person's decision
+        turn, made = self._sheet.turn, {f.call.tool for f in self._facts if not f.failed}
+        is_first = made.isdisjoint(tool.name for tool in self._writes)
+        is_several = _SEVERAL_CHANGES.search(turn.in_full or turn.request)
+        return bool(is_first or is_several or write.name in made)
 
     def corrections(self) -> list[Call]:
         """The last step's failed reads, as far as their errors show how to put them right."""
@@ -98,23 +94,45 @@ class Chooser:
         failed = (f for f in self._sheet.turn.latest if f.failed and f.call.tool in names)
         return [call for call in map(mended, failed) if call and not was_made(call, self._facts)]
 
-    async def follow(self, draft: Draft, finding: str, think: Write) -> list[Call]:
+    async def elsewhere(self, draft: Draft) -> list[Call]:
+        """A call for the user's identifier, after the tool that it was given to did not know it."""
+        if not (calls := self._leads.elsewhere()):
+            return []
+        return await self._look_up(draft, "Found: That was not the right tool.", calls)
+
+    async def follow(self, draft: Draft, finding: str) -> list[Call]:
         """Calls that look up the things which the results give only by their identifiers."""
-        is_early, calls = self._sheet.turn.steps < PATIENT_STEPS, []
-        for id in self._leads.references(finding) if is_early else ():
-            possible = (self._leads.look_up(tool, id) for tool in self._finders)
-            if offer := {call.tool: call for call in possible if call}:
-                is_sure = any(is_key(name) for call in offer.values() for name in call.args)
-                draft.text = f"Found: {finding.strip()}\nTo do: look up {id}."
-                if call := offer.get(
-                    await draft.choose("\nTool: ", [*offer, *[_NONE] * (not is_sure)])
-                ):
-                    think(f"To do: look up {id}.\n")
-                    calls.append(call)
+        calls = []
+        for id in self._leads.references(finding) if self._is_early else ():
+            used = {fact.call.tool for fact in self._facts}
+            possible = self._leads.look_ups(id)
+            possible = [c for c in possible if c.tool not in used or any(map(is_key, c.args))]
+            is_sure = any(is_key(name) for call in possible for name in call.args)
+            calls += await self._look_up(draft, f"Found: {finding.strip()}", possible, is_sure)
         return calls
 
+    def last_resort(self) -> list[Call]:
+        """What is left to look up before giving up."""
+        lack = self.obstacle
+        is_findable = not lack or lack.needs_news or is_key(lack.argument)
+        calls = self._leads.unfollowed() * (self._is_early and is_findable)
+        self._think("To do: look up what the results refer to.\n" * bool(calls))
+        return calls
+
+    async def _look_up(
+        self, draft: Draft, found: str, calls: list[Call], is_sure: bool = True
+    ) -> list[Call]:
+        """The one of several tools' calls for an identifier that the model picks, if any."""
+        if not (offer := {call.tool: call for call in calls}):
+            return []
+        to_do = f"To do: look up {next(iter(calls[0].args.values()))}."
+        draft.text = f"{found}\n{to_do}".strip()
+        call = offer.get(await draft.choose("\nTool: ", [*offer, *[_NONE] * (not is_sure)]))
+        self._think(f"{to_do}\n" * bool(call))
+        return [call] if call else []
+
     async def _first_possible(
-        self, draft: Draft, think: Write, offer: dict[str, AnyTool], insist: bool
+        self, draft: Draft, offer: dict[str, AnyTool], insist: bool
     ) -> list[Call]:
         """With `insist`, giving up is not among the choices while a tool is untried."""
         for _ in range(_TRIES):
@@ -123,7 +141,10 @@ class Chooser:
                 return []
             del offer[tool.name]
             calls, obstacle = await self._calls_to(tool, draft)
-            if calls:
+            if tool in self._writes and calls and not only_reads(tool, calls):
+                calls, obstacle = await self._change(draft, calls)
+                offer = {name: other for name, other in offer.items() if other in self._reads}
+            if calls or (self.decision and not obstacle.argument and tool in self._writes):
                 return calls
             if obstacle is _REPEATED:
                 draft.text = before + self._reminder_of(tool)
@@ -131,13 +152,24 @@ class Chooser:
             if not self.obstacle or tool in self._writes:
                 self.obstacle = obstacle
             draft.add(f"\n{obstacle.text}")
-            think(f"{tool.name}: {obstacle.text}\n")
+            self._think(f"{tool.name}: {obstacle.text}\n")
             if obstacle.argument:  # what one change lacks, another must not make up for
                 useful = self._untried if obstacle.needs_news else self._reads
                 offer = {name: tool for name, tool in offer.items() if tool in useful}
             insist = obstacle.is_doubt or is_key(obstacle.argument) or not self._facts
         draft.add(f"\nTool: {_NONE}")
         return []
+
+    async def _change(self, draft: Draft, proposed: list[Call]) -> tuple[list[Call], Obstacle]:
+        """What is done in place of a proposed change: a look at its record, or what is decided."""
+        if self._is_early and (reads := self._leads.confirmations(proposed[0])):
+            return await self._look_up(draft, "", reads), _REPEATED
+        writes = [tool for tool in self._tools if tool in self._writes]
+        self.decision = await decide(
+            self._asker, self._sheet, self._leads.seen, writes, self._think
+        )
+        _, tool, arguments, _ = self.decision
+        return self._vetted(tool, arguments) if tool else ([], _REPEATED)
 
     def _reminder_of(self, tool: AnyTool) -> str:
         """A model that wants to repeat a call has often overlooked what that gave."""
@@ -173,14 +205,16 @@ class Chooser:
         """The model's calls to a tool that may be made, and what stands in the way of others."""
         if unknown := self._leads.unknown_identifiers(tool):
             return [], lacking(*unknown)
+        return self._vetted(tool, await self._arguments(tool, draft))
+
+    def _vetted(self, tool: AnyTool, arguments: Sequence[Json]) -> tuple[list[Call], Obstacle]:
         writes, obstacle = tool in self._writes, _REPEATED
         calls: list[Call] = []
-        proposed = await self._arguments(tool, draft)
-        for given in proposed:
-            args = given if writes else self._vetter.with_identifiers(tool, given)
+        for given in arguments:
+            args = self._vetter.with_identifiers(tool, given)
             call = Call(tool.name, self._vetter.without_guesses(tool, args, writes))
             if not (was_made(call, self._facts, writes) or call in calls):
-                if found := await self._vetter.obstacle(tool, call, writes, len(proposed)):
+                if found := self._vetter.obstacle(tool, call, writes):
                     obstacle = found
                 else:
                     calls.append(call)
@@ -189,27 +223,10 @@ class Chooser:
     async def _arguments(self, tool: AnyTool, draft: Draft) -> list[Json]:
         if not tool.schema.get("properties"):
             return [{}]
-        count, schema = 1, self._schema(tool)
+        count, schema = 1, schema_for(tool, tool in self._writes)
         if not any(argument_of(tool, kind) for kind in ("code", "query", "arithmetic")):
             # Uncounted, it often stops after the first.
-            count = int(await draft.choose("\nCalls: ", [*map(str, range(1, MOST_CALLS + 1))]))
+            count = int(await draft.choose("\nCalls: ", [*map(str, ANY_NUMBER)]))
         if tool not in self._writes:
             schema = await with_query(schema, self._asker, self._sheet)
-        listed = {"type": "array", "minItems": count, "maxItems": count}
-        arguments: list[Json] = await draft.value(
-            "\nArguments: ", nested(schema, lambda one: listed | {"items": one})
-        )
-        return arguments
-
-    def _schema(self, tool: AnyTool) -> Json:
-        """The tool's schema, in which a change's identifier or amount may be left open."""
-        properties, required, writes = {}, required_of(tool), tool in self._writes
-        for name, part in tool.schema["properties"].items():
-            if not writes and is_mode(tool, name):
-                continue  # at its default, the tool only reads
-            may_lack = writes and name in required and kind_of(tool, name) == "seen"
-            properties[name] = {"anyOf": [part, {"const": UNKNOWN}]} if may_lack else part
-            if writes and type(schema_of(tool, name).get("default")) in (int, float):
-                required.append(name)  # or the model leaves out the amount that the user gave
-        listed = {"type": "object", "properties": properties, "required": required}
-        return {"additionalProperties": False, **tool.schema, **listed}
+        return await write_arguments(draft, "\nArguments: ", tool, schema, range(count, count + 1))

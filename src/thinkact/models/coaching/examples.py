@@ -469,131 +469,15 @@ Answer: Two of your boats are still in the water: the Petrel and the Loon.
 """,
 )
 
-CHECKING = lesson(
-    "Check a proposed call before it is made. A value is right only if the request or the facts "
-    "give it, for that very purpose. A guess is wrong.",
-    """
-Request: Pay back half the fee for boat B-17.
-Facts:
-* boat(boat_id="B-17") gave: owner: M-12, fee: 640
-Proposed: pay_back(boat_id="B-17", euros=640), to "Pay money back"
----
-The user wants: money paid back.
-Is this the change that the user wants now? yes
-euros=640 is the whole fee, but the user wants half of it.
-Right? no
-===
-Request: Book the crane for Ina's Heron on 4 May 2031.
-Facts:
-* boats(member_id="M-12") gave: 2 items
-  - boat_id: B-17, name: Heron
-  - boat_id: B-23, name: Gull
-Proposed: book_crane(boat_id="B-17", day="2031-05-04"), to "Book the crane"
----
-The user wants: the crane booked.
-Is this the change that the user wants now? yes
-boat_id="B-17" is the Heron, and the user wants the Heron.
-Right? yes
-day="2031-05-04" is 4 May 2031, and the user said "4 May 2031".
-Right? yes
-===
-Request: I want to rent a locker for a while.
-Proposed: rent_locker(months=1), to "Rent a locker"
----
-The user wants: a locker rented.
-Is this the change that the user wants now? yes
-months=1 is a guess, as the user named no number of months.
-Right? no
-===
-Request: Who won the regatta in Norway?
-Proposed: winners(country="NO"), to "List the winners"
----
-country="NO" is the code for Norway, and the user said "Norway".
-Right? yes
-===
-Request: Charge Otto Lind 30 euros.
-Facts:
-* members() gave: 2 items
-  - member_id: M-12, name: Ina Roe
-  - member_id: M-40, name: Per Holm
-Proposed: charge(member_id="M-40", euros=30), to "Charge a member"
----
-The user wants: a member charged.
-Is this the change that the user wants now? yes
-member_id="M-40" is Per Holm, but the user wants Otto Lind.
-Right? no
-===
-Request: If pump P2 is broken, switch it off.
-Facts:
-* pump(pump="P2") gave: working well
-Proposed: switch_off(pump="P2"), to "Switch a pump off"
----
-The user wants: the pump switched off only if it is broken, and it is not.
-Is this the change that the user wants now? no
-===
-Request: Stell die Heizung im Clubhaus auf neunzehn Grad.
-Proposed: set_heating(room="clubhouse", degrees=19), to "Set a room's heating"
----
-The user wants: the heating set.
-Is this the change that the user wants now? yes
-room="clubhouse" is the room, and the user said "Clubhaus".
-Right? yes
-degrees=19 is the temperature, and the user said "neunzehn Grad".
-Right? yes
-===
-Request: What do I owe?
-Proposed: debts(name="Jane Smith"), to "Get a member's debts"
----
-name="Jane Smith" is a guess, as the user gave no name.
-Right? no
-===
-Request: Switch off the noisy pump in the east dock.
-Proposed: switch_off(pump="east"), to "Switch a pump off"
----
-The user wants: a pump switched off.
-Is this the change that the user wants now? yes
-pump="east" is a dock, not a pump. Which pump is noisy has not been looked up.
-Right? no
-===
-Request: Cancel my crane booking for the Auk.
-Facts:
-* bookings() gave: 2 items
-  - number: K-1, boat: B-31
-  - number: K-4, boat: B-35
-Proposed: cancel(number="K-1"), to "Cancel a booking"
----
-The user wants: a booking cancelled.
-Is this the change that the user wants now? yes
-number="K-1" is for boat B-31, and nothing shows that B-31 is the Auk.
-Right? no
-===
-Request: Charge M-12 and M-40, 20 and 35 euros.
-Proposed: charge(member_id="M-40", euros=35), to "Charge a member"
-It is one of 2 calls, and the others do the rest.
----
-The user wants: members charged.
-Is this the change that the user wants now? yes
-euros=35 is the amount for M-40, as the user said.
-Right? yes
-===
-Request: Change the address of member M-12.
-Facts:
-* member(member_id="M-12") gave: name: Ina Roe, address: 4 Quay Lane
-Proposed: set_address(member_id="M-12", address="4 Quay Lane"), to "Change an address"
----
-The user wants: an address changed.
-Is this the change that the user wants now? yes
-address="4 Quay Lane" is the old address, and the user gave no new one.
-Right? no
-===
-Request: Rename my boat B-52 to Puffin.
-Proposed: sell(boat_id="B-52"), to "Put a boat up for sale"
----
-The user wants: a boat renamed.
-Is this the change that the user wants now? no
-""",
+DECIDING = (
+    "Which call does what the user wants, and with which arguments? Take ids from the facts. If a "
+    "value, or what a message is to say, is missing or unclear, ask instead. If the user set a "
+    "condition that is not met, or it has all been done, make no call."
 )
-
+CONCLUDING = (
+    "Answer the request from the facts alone, in a sentence or two. If they do not give the "
+    "answer, say that you could not find it out."
+)
 EXPLAINING = (
     "Find the root cause in the facts. Start from the error, and pass over harmless warnings. Then "
     "compare the settings and values that bear on it, quoting them. End with the root cause."

@@ -30,7 +30,7 @@ _OPAQUE = re.compile(
 )
 _LIST_LENGTH = re.compile(r"\b\d{1,9} items?$", re.MULTILINE)
 _ENTRY_END = re.compile(r"\n|[,;.] (?!\w+: )| and ")
-_VARIABLE = re.compile(r"\b(?!mod\b)[A-Za-z_]{3,}\b(?! ?\()")
+_NOT_A_NUMBER = re.compile(r"\b(?!mod\b)[A-Za-z_]{3,}\b(?! ?\()|\d{4}-\d\d-\d\d")
 
 
 class Seen:
@@ -43,21 +43,26 @@ class Seen:
     def __init__(self, sheet: Sheet, arguments: Collection[str] = ()) -> None:
         self._said, self._found = sheet.said(), sheet.found()
         text = f"{self._said}\n{self._found}"
-        self._kinds = {_thing(name) for name in arguments if is_identifier(name)}
+        self._kinds = {thing_of(name) for name in arguments if is_identifier(name)}
         self._labelled = _NAMED.findall(f"{sheet.turn.request}\n{self._found}")
-        self._worked: set[str] = set()
+        self._arguments = {*map(thing_of, arguments)}
+        self._worked: list[tuple[str, str]] = []
         self._last = sheet.turn.latest or [f for turn in sheet.earlier[-1:] for f in turn.latest]
         facts = sheet.all_facts()
         entries = sum(len(_ENTRY_END.split("\n".join(fact.lines()))) for fact in facts)
         self._most_counted = min(_COUNTABLE, entries) if facts else _COUNTABLE
         for fact in facts:
             if not fact.failed:
-                self._worked.update(map(str, fact.call.args.values()))
+                self._worked += [(name, str(value)) for name, value in fact.call.args.items()]
                 self._labelled += self._labels_in(fact)
         self._keys: set[Hashable] = set()
         for figure in figures(f"{text}\n{sheet.today}"):
             self._keys.update(figure.keys, figure.implied)
         self._numbers = [key for key in self._keys if isinstance(key, Decimal)]
+
+    def add(self, number: float) -> None:
+        """Take the result of a calculation as seen."""
+        self._keys.add(Decimal(str(number)))
 
     def standing(self, argument: str, value: Any) -> Standing:
         """How well an argument's value is backed. A list or object is as good as its worst part."""
@@ -87,15 +92,38 @@ class Seen:
 
     def labelled_for(self, argument: str) -> set[str]:
         """The values that results give under the argument's name, or under just `id`."""
-        labels = {_thing(argument), *["id"] * is_identifier(argument)}
-        return {value for label, value in self._labelled if _thing(label) in labels} - {"null"}
+        labels = {thing_of(argument), *["id"] * is_identifier(argument)}
+        return {value for label, value in self._labelled if thing_of(label) in labels} - {"null"}
+
+    def is_confirmed(self, argument: str, value: str) -> bool:
+        """Whether a result gives it under the argument's name, or a call has worked with it so."""
+        return (argument, value) in self._worked or value in self.labelled_for(argument)
+
+    def looks_right(self, argument: str, value: str) -> bool:
+        """Whether results suggest that the argument takes this, and not some identifier for it."""
+        labels = {thing_of(label) for label, labelled in self._labelled if labelled == value}
+        known = self.labelled_for(argument)
+        if re.search(r"[\d@]", value):
+            return not (self._arguments & labels) or form_of(value) in map(form_of, known)
+        if known:
+            return not any(re.search(r"\d", other) for other in known)
+        return self.is_found(value) and not self.identifier_beside(argument, value)
 
     def identifier_beside(self, argument: str, name: str) -> str | None:
         """The identifier on the one line of the results that holds both it and a name."""
         lines = {line for line in self._found.split("\n") if holds(line, name)}
-        beside = [found for line in lines if (found := _OPAQUE.findall(line))]
-        fitting = set(beside[0]) - self._of_other_kinds(argument) if len(beside) == 1 else set()
+        beside = [found for line in lines if (found := {*_OPAQUE.findall(line)})]
+        if known := self.labelled_for(argument):
+            beside = [found & known for found in beside if found & known] or beside
+        fitting = beside[0] - self._of_other_kinds(argument) if len(beside) == 1 else set()
         return fitting.pop() if len(fitting) == 1 and name not in fitting else None
+
+    def whole_of(self, piece: str) -> str | None:
+        """The one identifier that ends in these digits, if they never stand alone."""
+        text = f"{self._said}\n{self._found}"
+        ending = {id for id in _OPAQUE.findall(text) if re.search(rf"\D{re.escape(piece)}$", id)}
+        is_alone = re.search(rf"(?<![\w-]){re.escape(piece)}\b", text)
+        return ending.pop() if piece.isdecimal() and len(ending) == 1 and not is_alone else None
 
     def references(self) -> Iterator[tuple[str, str]]:
         """The identifiers in the last results, each with what it is of if the result says that."""
@@ -104,13 +132,13 @@ class Seen:
             yield from (("", id) for id in _OPAQUE.findall(text) if re.search(r"\d", id))
             for label, id in _LABELLED.findall(text):
                 if is_identifier(label) and id != "null" and "@" not in id:
-                    thing = _thing(label).rpartition("_")[2]
+                    thing = thing_of(label).rpartition("_")[2]
                     is_named = re.search(rf"\b{thing}(_name)?: ", text) or "\n" in text
                     yield "" if is_named else thing, id
 
     def _labels_in(self, fact: Fact) -> list[tuple[str, str]]:
         """What the result does not name is named by its tool: `list_deals` gives a deal's `id`."""
-        tool = fact.call.tool.lower()
+        tool = re.split("_(?:by|for|from|of|in)_", fact.call.tool.lower())[0]
         own = max((kind for kind in self._kinds if kind in tool), key=tool.rfind, default="id")
         if re.fullmatch(r"[\w@./-]{1,60}", fact.result):
             return [(own if tool.endswith(own) else tool.rpartition("_")[2], fact.result)]
@@ -123,9 +151,9 @@ class Seen:
         return bool(self.labelled_for(argument) or alike - self._of_other_kinds(argument))
 
     def _of_other_kinds(self, argument: str) -> set[str]:
-        own = _thing(argument)
+        own = thing_of(argument)
         others = {kind for kind in self._kinds if kind not in own and own not in kind}
-        values = {value for label, value in self._labelled if _thing(label) in others}
+        values = {value for label, value in self._labelled if thing_of(label) in others}
         return values - self.labelled_for(argument)
 
     def spells(self, value: object) -> bool:
@@ -140,7 +168,7 @@ class Seen:
 
     def is_found(self, text: str) -> bool:
         """Whether a result holds it, or a call has worked with it."""
-        return text in self._worked or holds(self._found, text)
+        return any(text == value for _, value in self._worked) or holds(self._found, text)
 
     def is_amount_unseen(self, value: Any) -> bool:
         """Whether a value is a number that was neither seen nor could have been said in a word."""
@@ -164,7 +192,9 @@ class Seen:
         """
         plain = re.sub(r"(?<=\d),(?=\d{3})", "", expression)
         operands = [Decimal(text) for text in re.findall(r"\d+(?:\.\d+)?", plain)]
-        if _VARIABLE.search(plain) or (re.fullmatch(r"[\s()\d.-]*", plain) and len(operands) < 2):
+        if _NOT_A_NUMBER.search(plain) or (
+            re.fullmatch(r"[\s()\d.-]*", plain) and len(operands) < 2
+        ):
             return False
         unseen = [
             number
@@ -196,7 +226,12 @@ def identifiers_in(text: str) -> set[str]:
     return labelled.union(_OPAQUE.findall(text)) - {"null"}
 
 
-def _thing(name: str) -> str:
+def form_of(identifier: str) -> str:
+    """What identifiers of one kind have in common: `A-0` for `A-17`."""
+    return re.sub(r"\d+", "0", identifier)
+
+
+def thing_of(name: str) -> str:
     """What a name is of: `order` for `order_id`, `orderId` and `order`."""
     return re.sub(r"(?<=.)(_id|Id|ID)s?$", "", name).lower()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from thinkact.core.tool.definition import AnyTool, ArgumentKind
-from thinkact.events import Json
+from thinkact.events import Call, Json
 
 _CODE = {"sql", "code", "command", "cmd", "script", "pattern", "regex", "glob", "expression"}
 _QUERY = {"query", "q", "keywords", "keyword", "search", "terms", "question", "topic"}
@@ -85,6 +85,12 @@ def can_only_read(tool: AnyTool) -> bool:
     """Whether the tool's effect depends on an optional mode, whose default is taken to read."""
     has_mode = any(is_mode(tool, name) for name in tool.schema.get("properties", ()))
     return bool(tool.settings.classify) and (has_mode or tool.settings.effect == "read")
+
+
+def only_reads(tool: AnyTool, calls: list[Call]) -> bool:
+    """Whether the calls leave each mode of such a tool at its default."""
+    modes = ((k, v) for call in calls for k, v in call.args.items() if is_mode(tool, k))
+    return can_only_read(tool) and all(v == schema_of(tool, k).get("default") for k, v in modes)
 
 
 def schema_of(tool: AnyTool, argument: str) -> Json:

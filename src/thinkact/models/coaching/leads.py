@@ -10,7 +10,7 @@ from itertools import pairwise
 from thinkact.core.tool.definition import AnyTool
 from thinkact.events import Call
 
-from .grounding import Seen
+from .grounding import Seen, holds, identifiers_in, thing_of
 from .kinds import (
     argument_of,
     is_calculator,
@@ -30,18 +30,22 @@ MOST_FAILURES = 3
 """Of one tool. One that runs the model's code gets one more."""
 _MOST_REFERENCES = 2
 """A finding with more identifiers than this is a list of them, and not a pointer to a record."""
+_MOST_FOLLOWED = 4
 _PREFIX = re.compile(r"\b[A-Z]{1,6}-(?![a-z])")
 _PASSING = re.compile(r"(?i)try again|retry|time[d -]*out|temporar|unavailable|busy|\b(429|503)\b")
 
 
 class Leads:
-    """Looks at the facts as they are when it is made."""
+    """Looks at the facts as they are when it is made. `finders` are the `tools` that look up."""
 
-    def __init__(self, sheet: Sheet, tools: Sequence[AnyTool]) -> None:
+    def __init__(self, sheet: Sheet, tools: Sequence[AnyTool], finders: Sequence[AnyTool]) -> None:
+        self._finders = finders
         self._turn, self._facts, self._tools = sheet.turn, sheet.turn.facts, tools
         self._all_facts = sheet.all_facts()
         arguments = {name for tool in tools for name in tool.schema.get("properties", ())}
         self.seen = Seen(sheet, arguments)
+        useful = (fact for fact in self._facts if fact.is_useful)
+        self._worked_out = " ".join(map(str, useful))
 
     def unknown_identifiers(self, tool: AnyTool) -> list[str]:
         """The identifiers that the tool needs, and that another tool must find first."""
@@ -65,11 +69,7 @@ class Leads:
         if re.search(r"\bids?\b", asked):
             return []
         used = {str(v) for f in self._all_facts if not f.failed for v in f.call.args.values()}
-        # The user's identifier may just have been given to the wrong tool.
-        failed = (str(v) for f in self._facts[:1] if f.failed for v in f.call.args.values())
-        refused = [id for id in failed if re.search(r"\d", id) and self.seen.is_said(id)]
-        unused = [*self.seen.references(), *(("", id) for id in refused)]
-        unused = [(thing, id) for thing, id in unused if id not in used]
+        unused = [(thing, id) for thing, id in self.seen.references() if id not in used]
         found = {
             id
             for thing, id in unused
@@ -79,8 +79,49 @@ class Leads:
             return [*ids]  # a follow-up is about the one thing that the turn before it found
         return sorted(found) if len(found) <= _MOST_REFERENCES else []
 
-    def look_up(self, tool: AnyTool, id: str) -> Call | None:
-        """The call with just this identifier, if the tool needs one and this could be it."""
+    def look_ups(self, id: str) -> list[Call]:
+        """The calls, not yet made, that could take just this identifier."""
+        return [call for tool in self._finders if (call := self._look_up(tool, id))]
+
+    def elsewhere(self) -> list[Call]:
+        """Other tools' calls for an identifier of the user's, if its tool did not know it."""
+        last = self._facts[-1] if self._facts else None
+        if not last or len(last.call.args) != 1 or _PASSING.search(last.result):
+            return []
+        ((name, id),) = ((name, str(value)) for name, value in last.call.args.items())
+        is_stray = id in identifiers_in(self._turn.wording) and not holds(self._worked_out, id)
+        # In "order A-17", the user has said what it is.
+        if not is_stray or holds(self._turn.wording, f"{thing_of(name)} {id}"):
+            return []
+        if last.is_empty and is_key(name):
+            return []  # the thing exists, and has none of what was asked for
+        refused = {n for f in self._facts for n, value in f.call.args.items() if value == id}
+        calls = [call for call in self.look_ups(id) if refused.isdisjoint(call.args)]
+        named = [call for call in calls if holds(last.result, f"use {call.tool}")]
+        return named or (calls if len(self._facts) <= MOST_FAILURES else [])
+
+    def confirmations(self, change: Call) -> list[Call]:
+        """The reads that would show whether an identifier in a change is of the right kind."""
+        for name, value in change.args.items():
+            is_tried = any(fact.call.args.get(name) == value for fact in self._all_facts)
+            is_open_question = not (is_tried or self.seen.is_confirmed(name, str(value)))
+            reads = self.look_ups(str(value)) if identifiers_in(str(value)) else []
+            if is_open_question and (calls := [call for call in reads if name in call.args]):
+                return calls
+        return []
+
+    def unfollowed(self) -> list[Call]:
+        """The calls for the things that results name in a tool's own terms, such as `site: S2`."""
+        calls: list[Call] = []
+        for tool in self._finders:
+            for name in required_of(tool)[:1]:
+                ids = self.seen.labelled_for(name) | self.seen.labelled_for(tool.name)
+                ids = {id for id in ids if is_key(name) or re.search(r"\d", id)}
+                if len(ids) <= _MOST_FOLLOWED:
+                    calls += filter(None, (self._look_up(tool, id) for id in sorted(ids)))
+        return calls[:MOST_CALLS]
+
+    def _look_up(self, tool: AnyTool, id: str) -> Call | None:
         name, *more = required_of(tool) or [""]
         if more or not (name and is_open(tool, name)) or self.seen.standing(name, id) != "seen":
             return None

@@ -20,6 +20,8 @@ class Prompt(Struct, frozen=True, kw_only=True):
         setting: The start of the first message that all of an agent's runs share, such as its
             tools. An engine may keep this on disk too.
         messages: The turns themselves, from the user's to the user's.
+        reasoning: What the model has thought before its reply, if it is to think at all. While
+            `begun` is empty, the model goes on with this and stops before the reply.
         begun: The start of the reply, which the model goes on from.
         schema: A JSON Schema that the rest of the reply must fit.
         choices: Texts of which the rest of the reply must be one.
@@ -32,12 +34,18 @@ class Prompt(Struct, frozen=True, kw_only=True):
     examples: Sequence[Message] = ()
     setting: str = ""
     messages: Sequence[Message]
+    reasoning: str = ""
     begun: str = ""
     schema: Json | None = None
     choices: Sequence[str] = ()
     line: str = ""
     max_tokens: int = 1 << 20
     recurs: bool = False
+
+    @property
+    def written(self) -> str:
+        """The reasoning and the reply so far as one text, for a model with no place to think."""
+        return "\n\n".join(filter(None, (self.reasoning, self.begun)))
 
 
 Write: TypeAlias = Callable[[str], None]

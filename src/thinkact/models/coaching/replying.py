@@ -28,13 +28,16 @@ class ReplyWriter:
     def calling(self, calls: list[Call]) -> Reply:
         return Reply(self._safe_thought(), [RawCall(call.tool, call.args) for call in calls])
 
-    async def answering(self, draft: Draft, lead: str, begun: str = "") -> Reply:
-        """Have the model write the answer after `lead`. The draft already ends with `begun`."""
+    async def answering(self, draft: Draft, lead: str, begun: str = "", form: str = "") -> Reply:
+        """Have the model write the answer after `lead`. The draft already ends with `begun`.
+
+        With `form`, it is one line that fits that regular expression.
+        """
         labelled = self._request.protocol == "text"
         if opening := "Answer: " * labelled + begun:
             self._emit(TextDelta(opening))
         reply = await draft.rest(
-            lead, lambda piece: self._emit(TextDelta(piece)), schema=self._request.output
+            lead, lambda piece: self._emit(TextDelta(piece)), schema=self._request.output, line=form
         )
         self.answer, thought = (begun + reply.text).strip(), self._safe_thought()
         if not labelled:

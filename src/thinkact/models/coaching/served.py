@@ -57,7 +57,7 @@ class Coached(Model):
 
     async def _go_on(self, prompt: Prompt, write: Write, one_line: bool) -> Reply:
         """The rest of the reply. Hanging up at the end of what is wanted stops the server."""
-        begun = prompt.begun.removesuffix(" ")
+        begun = prompt.written.removesuffix(" ")
         request = _request(prompt, *[Message("assistant", begun)] * bool(begun))
         received, sent, enough = "", "", asyncio.Event()
 
@@ -90,7 +90,7 @@ class Coached(Model):
     async def _pick(self, prompt: Prompt, schema: Json) -> Any:
         """What comes next, as a value that the server holds to `schema`."""
         asked = 'Give only what comes next in your reply, as JSON: {"next": ...}'
-        request = _request(prompt, Message("assistant", prompt.begun), Message("user", asked))
+        request = _request(prompt, Message("assistant", prompt.written), Message("user", asked))
         closed = {"type": "object", "required": ["next"], "additionalProperties": False}
         request.output = nested(schema, lambda inner: closed | {"properties": {"next": inner}})
         reply = await self._model.generate(request, lambda delta: None)

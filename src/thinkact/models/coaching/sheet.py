@@ -17,6 +17,7 @@ _TODAY = re.compile(r"Today is \w+, \d{4}-\d\d-\d\d\.")
 # Text that shows the form of a value gives no real one.
 _SAMPLE = re.compile(r"(?i)\b(like|such as|e\.g\.|example|form|format)[:,]? \S*[\d@]\S*")
 _REPEATED_LENGTH = 600
+_NOTHING, _EMPTY_LIST = "nothing", "an empty list"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class Fact:
     @cached_property
     def readable(self) -> str:
         return _readable(self.result)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.readable in (_NOTHING, _EMPTY_LIST)
+
+    @property
+    def is_useful(self) -> bool:
+        return not (self.failed or self.is_empty)
 
     def lines(self) -> list[str]:
         return self.readable.strip().split("\n")
@@ -77,6 +86,7 @@ class Sheet:
             system = system.replace(describe(request.protocol, request.tools), "", 1)
         self.today = "".join(_TODAY.findall(system)[-1:])
         self.instructions = system.replace(self.today, "").strip()
+        self._writing_tools = {tool.name for tool in request.tools if tool.settings.writes}
         turns: list[Turn] = []
         calls: tuple[Call, ...] = ()
         self.note = ""
@@ -106,16 +116,35 @@ class Sheet:
         return "\n".join(filter(None, [*lines, self.note]))
 
     def without_reminder(self) -> str:
-        """Facts are only ever added at the end, so an engine need not read the rest again."""
+        """New facts come at the end, so an engine need not read the rest again."""
         lines = [self.today] if self.today else []
         for turn in self.earlier:
-            lines += [turn.background, f"Earlier request: {turn.request}", *map(str, turn.facts)]
+            lines += [turn.background, f"Earlier request: {turn.request}", *self._shown(turn)]
             if not (turn.facts and self.turn.in_full):  # or the model gives that answer again
                 lines.append(f"Earlier answer: {turn.answer}")
         lines += [self.turn.background, f"Request: {self.turn.request}"]
         if self.turn.facts:
-            lines += ["Facts:", *map(str, self.turn.facts)]
+            lines += ["Facts:", *self._shown(self.turn)]
         return "\n".join(filter(None, lines))
+
+    def _shown(self, turn: Turn) -> list[str]:
+        """A read that gave a value to the wrong tool is left out, once the right one has had it.
+
+        Otherwise the model goes on believing that there is no such thing.
+        """
+        useful = [fact.call.args for fact in self.all_facts() if fact.is_useful]
+
+        def was_misplaced(fact: Fact) -> bool:
+            if len(fact.call.args) != 1 or fact.call.tool in self._writing_tools:
+                return False
+            ((name, value),) = fact.call.args.items()
+            is_unknown = fact.is_empty or (fact.failed and str(value) in fact.result)
+            if not (is_unknown and isinstance(value, str) and value):
+                return False
+            takers = {k for args in useful for k, v in args.items() if _begins_with(v, value)}
+            return bool(takers) and name not in takers
+
+        return [str(fact) for fact in turn.facts if not was_misplaced(fact)]
 
     def join_last_turns(self) -> None:
         """Take the last message as more of the request before it, whose facts still hold."""
@@ -146,6 +175,10 @@ class Sheet:
         return "\n".join([*results, *(turn.answer for turn in self.earlier if not turn.facts)])
 
 
+def _begins_with(value: object, words: str) -> bool:
+    return f"{value} ".startswith(f"{words} ")
+
+
 def written(call: Call) -> str:
     return f"{call.tool}({', '.join(f'{k}={as_json(v)}' for k, v in call.args.items())})"
 
@@ -161,17 +194,17 @@ def _readable(result: str) -> str:
             return _plain(msgspec.json.decode(result), 0)
         except (msgspec.DecodeError, RecursionError):
             pass
-    return f"\n{result.strip()}" if "\n" in result.strip() else result.strip() or "nothing"
+    return f"\n{result.strip()}" if "\n" in result.strip() else result.strip() or _NOTHING
 
 
 def _plain(value: Any, depth: int) -> str:
     if isinstance(value, dict):
         fields: Json = value
         text = ", ".join(f"{name}: {_plain(part, depth + 1)}" for name, part in fields.items())
-        return f"({text})" if depth else text or "nothing"
+        return f"({text})" if depth else text or _NOTHING
     if isinstance(value, list):
         if not value:
-            return "an empty list"
+            return _EMPTY_LIST
         if depth and not isinstance(value[0], dict):
             return f"[{', '.join(_plain(item, depth + 1) for item in value)}]"
         items = "".join(f"\n  - {_plain(item, 0)}" for item in value)

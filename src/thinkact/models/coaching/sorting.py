@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from .asking import Asker, Draft
 from .examples import LENGTHS, SORTING
+from .grounding import holds, identifiers_in
 from .prompt import Write
 from .sheet import Sheet
 
@@ -81,9 +82,10 @@ class Sorter:
         if turn.first_thought.startswith(_IN_FULL):
             turn.in_full = turn.first_thought.removeprefix(_IN_FULL).partition("\n")[0]
         elif not turn.facts and len(turn.request) <= _RESTATED_LENGTH:
-            self._think(_IN_FULL)
-            turn.in_full = await draft.line("\nIn full: ", self._think, 60)
-            self._think("\n")
+            in_full = await draft.line("\nIn full: ", most=60)
+            if all(holds(in_full, id) for id in identifiers_in(turn.request)):
+                turn.in_full = in_full
+                self._think(f"{_IN_FULL}{in_full}\n")
 
 
 def _ends_of(text: str) -> str:

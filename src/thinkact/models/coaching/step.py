@@ -104,9 +104,11 @@ class _Step:
         tools = self._tools
         if not (self._sums.is_offered or self._sheet.has_material() or self._writes):
             tools = tools[:-1]  # the model would prefer our calculator to a tool made for the sum
-        chooser = Chooser(self._asker, self._sheet, tools, self._writes)
+        chooser = Chooser(self._asker, self._sheet, tools, self._writes, self._think)
         if calls := chooser.corrections():
             self._think("The call failed, and the error shows how to put it right.\n")
+            return calls
+        if calls := await chooser.elsewhere(self._draft()):
             return calls
         if self._is_diagnosis and (outcome := await self._survey(chooser)):
             return outcome
@@ -115,10 +117,7 @@ class _Step:
         found = draft.text
         to_do = await self._to_do(draft, may_end=is_enough)
         if not to_do:
-            calls = (
-                [] if self._done() else await chooser.follow(self._draft(), finding, self._think)
-            )
-            if calls:
+            if not self._done() and (calls := await chooser.follow(self._draft(), finding)):
                 return calls
             if reply := await self._answer(draft):
                 return reply
@@ -137,18 +136,22 @@ class _Step:
             return None
         draft.add(SURVEY[turn.steps])
         self._think(f"{draft.text}\n")
-        calls = await chooser.calls(draft, self._think, among=readers)
+        calls = await chooser.calls(draft, among=readers)
         return calls and for_whole_list(calls, turn.facts)
 
     async def _act(self, draft: Draft, chooser: Chooser, finding: str) -> Reply | list[Call]:
         """Do what the draft says is to do, or else give up."""
-        calls, sums = await chooser.calls(draft, self._think), self._sums
+        calls, sums = await chooser.calls(draft), self._sums
         is_bare_question = not (self._sheet.has_material() or self._writes)
         is_sum = all(call.tool == sums.calculator.name for call in calls)
         if is_bare_question and is_sum and sums.is_word_problem():
             return await sums.work_out(self._asker)
         if finding and not (calls or self._writes):
-            calls = await chooser.follow(self._draft(), finding, self._think)
+            calls = await chooser.follow(self._draft(), finding)
+        decision = chooser.decision
+        is_declined = bool(decision and not (decision.tool or decision.asks))
+        if not (calls or is_declined or self._done()):
+            calls = chooser.last_resort()
         if calls:
             return for_whole_list(calls, self._sheet.turn.facts) if self._is_diagnosis else calls
         if is_bare_question and not chooser.obstacle:
@@ -158,6 +161,11 @@ class _Step:
             and self._sheet.turn.facts
             and (reply := await self._answerer.explain())
         ):
+            return reply
+        if decision and not decision.tool:
+            return await self._answerer.instead_of_change(decision, self._is_undone())
+        is_lost = not self._writes and any(fact.is_useful for fact in self._sheet.turn.facts)
+        if is_lost and (reply := await self._answerer.reasoned()):
             return reply
         lacked = chooser.obstacle.argument if chooser.obstacle else ""
         return await self._answerer.give_up(draft, self._is_undone(), lacked)

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from thinkact.core.tool.definition import AnyTool
 from thinkact.events import Call, Json
 from thinkact.plumbing.figures import figures
+from thinkact.protocols.prompts import list_tools
 
-from .asking import Asker
-from .changes import changes_nothing, is_a_guess_among_several
-from .examples import CHECKING
-from .grounding import UNKNOWN, Seen
+from .grounding import UNKNOWN, Seen, thing_of
 from .kinds import (
     is_identifier,
     is_key,
     is_open,
     is_path,
     kind_of,
-    purpose_of,
     required_of,
     schema_of,
 )
-from .sheet import Sheet, as_json, written
+from .records import is_a_guess_among_several
+from .sheet import Sheet
 
-_SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
 _ENGLISH = re.compile(r"(?i)\b(I|my|the|to|for|some|please|and|it|of|with|you|that|this)\b")
 _RELATIVE_AMOUNT = (
     "more|less|fewer|by|extra|another|double|twice|half|both|couple|pair|all|full|max\\w*"
@@ -35,7 +33,7 @@ _WHEN = re.compile(
     r"(?i)day\b|tomorrow|tonight|\bnow\b|week|month|year|hour|minute|noon|morning|evening|\d"
 )
 _DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
-_TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|discount|level|brightness|volume")
+_PERSON = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
 
 class Obstacle(NamedTuple):
@@ -61,8 +59,7 @@ def lacking(*arguments: str) -> Obstacle:
 def _is_hinted(value: object, request: str) -> bool:
     """Whether the request has words from which a number or date could follow.
 
-    The model's own check passes a plausible guess too readily, but is all there is for a request
-    that is not in English.
+    For a request that is not in English, the model's reasoning is all that there is.
     """
     if not _ENGLISH.search(request) and len(request.split()) > 3:
         return True
@@ -76,10 +73,18 @@ def _is_hinted(value: object, request: str) -> bool:
 
 
 class Vetter:
-    """`can_look` is whether an untried tool could still find a value."""
+    """Serves one decision.
 
-    def __init__(self, asker: Asker, sheet: Sheet, seen: Seen, can_look: bool) -> None:
-        self._asker, self._sheet, self._seen, self.can_look = asker, sheet, seen, can_look
+    Args:
+        finders: The tools that look things up.
+        can_look: Whether an untried one could still find a value.
+    """
+
+    def __init__(
+        self, sheet: Sheet, seen: Seen, finders: Sequence[AnyTool], can_look: bool
+    ) -> None:
+        self._sheet, self._seen, self.can_look = sheet, seen, can_look
+        self._findable = list_tools(finders).lower()
 
     def without_guesses(self, tool: AnyTool, args: Json, writes: bool) -> Json:
         """An optional argument that was made up is better left at its default."""
@@ -89,46 +94,41 @@ class Vetter:
         }
 
     def with_identifiers(self, tool: AnyTool, args: Json) -> Json:
-        """Where a read has a name for an identifier, and a result shows whose it is, use that."""
-        failed = [v for f in self._sheet.turn.facts if f.failed for v in f.call.args.values()]
-        keys = (k for k, v in args.items() if isinstance(v, str) and is_open(tool, k) and is_key(k))
-        named = (key for key in keys if " " in args[key] or args[key] in failed)
-        return args | {k: self._seen.identifier_beside(k, args[k]) or args[k] for k in named}
+        """Where a name or a part stands for an identifier, and it is clear for which, use that."""
+        opened = (k for k, v in args.items() if isinstance(v, str) and is_open(tool, k))
+        return args | {name: self._identifier_for(name, args[name]) for name in opened}
 
-    async def obstacle(
-        self, tool: AnyTool, call: Call, writes: bool, count: int
-    ) -> Obstacle | None:
-        """What stands in the way of a call, which is one of `count` to the tool."""
-        seen, unknown, doubtful = self._seen, [], []
+    def obstacle(self, tool: AnyTool, call: Call, writes: bool) -> Obstacle | None:
+        """What stands in the way of a call."""
+        unknown = []
         for name, value in call.args.items():
-            if kind_of(tool, name) == "arithmetic" and not seen.backs_sum(str(value)):
+            if kind_of(tool, name) == "arithmetic" and not self._seen.backs_sum(str(value)):
                 return lacking("the figures")
-            if value == UNKNOWN or (is_open(tool, name) and self._lacks(tool, name, value, writes)):
+            if value == UNKNOWN or (is_open(tool, name) and self._lacks(name, value, writes)):
                 unknown.append(name)
-            elif is_open(tool, name) and not self._is_quoted(value):
-                is_word = isinstance(value, str) and not re.search(r"\d", value)
-                is_inferred = seen.standing(name, value) == "inferred" and name in required_of(tool)
-                doubtful += [name] * (writes or (is_word and is_inferred))
         if unknown:
             return lacking(*unknown)
-        if found := self._doubt(tool, call, writes) or (writes and self._fault_of(tool, call)):
-            return found
-        if not (writes or doubtful):
-            return None
-        proposed = f'Proposed: {written(call)}, to "{purpose_of(tool)}"'
-        proposed += f"\nIt is one of {count} calls, and the others do the rest." * (count > 1)
-        return await self._ask_model(proposed, call, writes, doubtful)
+        return self._doubt(tool, call, writes) or (self._guess(call) if writes else None)
 
-    def _fault_of(self, tool: AnyTool, call: Call) -> Obstacle | None:
-        """Of a change whose values have all been seen."""
+    def _identifier_for(self, name: str, value: str) -> str:
+        seen = self._seen
+        failed = [v for f in self._sheet.turn.facts if f.failed for v in f.call.args.values()]
+        if (whole := seen.whole_of(value)) and whole not in failed:
+            return whole
+        is_name = is_key(name) and (" " in value or value in failed)
+        is_unlike = seen.labelled_for(name) and not seen.looks_right(name, value)
+        if (is_name or is_unlike) and not seen.is_confirmed(name, value):
+            return seen.identifier_beside(name, value) or value
+        return value
+
+    def _guess(self, change: Call) -> Obstacle | None:
         said = " ".join(turn.wording for turn in (*self._sheet.earlier, self._sheet.turn))
         facts = [fact for fact in self._sheet.all_facts() if not fact.failed]
-        for name, value in call.args.items():
-            if is_key(name) and is_a_guess_among_several(str(value), said, facts):
+        for name, value in change.args.items():
+            is_record = is_key(name) or self._seen.is_confirmed(name, str(value))
+            if is_record and is_a_guess_among_several(str(value), said, facts):
                 text = f"Nothing shows that {value} is the {name} that is meant."
                 return Obstacle(text, name, needs_news=True)
-        if name := changes_nothing(tool, call, said, facts):
-            return Obstacle(f"That is the old {name}. I must find the new one first.", name)
         return None
 
     def _is_guess(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
@@ -155,17 +155,26 @@ class Vetter:
 
     def _doubt(self, tool: AnyTool, call: Call, writes: bool) -> Obstacle | None:
         """The user's word for a thing is often not what a tool calls it, so that is looked up."""
+        seen = self._seen
         for name, value in call.args.items() if self.can_look else ():
-            if not isinstance(value, str) or not is_open(tool, name) or re.search(r"[\d@]", value):
+            if not isinstance(value, str) or not is_open(tool, name):
                 continue
-            is_new = not self._seen.is_found(value)
-            is_first_write = writes and not self._sheet.turn.facts and name in required_of(tool)
-            needs_key = is_identifier(name) or (is_key(name) and writes)
-            if (is_key(name) and " " in value) or (is_new and (is_first_write or needs_key)):
+            is_word, is_new = not re.search(r"[\d@]", value), not seen.is_found(value)
+            is_doubted = is_word and (
+                (is_key(name) and " " in value) or (is_identifier(name) and is_new)
+            )
+            if writes and not seen.is_confirmed(name, value):
+                is_first = not self._sheet.turn.facts and name in required_of(tool)
+                is_record = is_key(name) or thing_of(name) in self._findable
+                is_doubted |= is_word and is_new and is_first
+                is_doubted |= is_record and not seen.looks_right(name, value)
+            elif not writes and name in required_of(tool):
+                is_doubted |= is_word and self._is_unrelated(value)
+            if is_doubted:
                 return lacking(name)._replace(is_doubt=True, needs_news=True)
         return None
 
-    def _lacks(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
+    def _lacks(self, name: str, value: object, writes: bool) -> bool:
         seen = self._seen
         standing = seen.standing(name, value)
         if standing == "invented":
@@ -174,46 +183,22 @@ class Vetter:
             return True
         if isinstance(value, int | float):
             # A length of time may have been said in another unit.
-            is_unseen = seen.is_amount_unseen(value) and not _DURATION.search(name)
-            return writes and (is_unseen or self._needs_sum(tool, name, value))
-        # A code or number may be spaced otherwise than it was said, but does not follow from words.
-        is_code = writes and is_key(name) and re.search(r"\d", str(value))
-        return standing == "inferred" and (
-            is_path(name) or bool(is_code and not seen.spells(value))
-        )
-
-    def _needs_sum(self, tool: AnyTool, name: str, value: float) -> bool:
-        """Whether a share was asked for, and the amount is that share's number or its base."""
-        shares = [float(share) for share in _SHARE.findall(self._sheet.turn.request)]
-        if not shares or is_identifier(name) or _TAKES_SHARE.search(as_json(tool.schema)):
+            return writes and seen.is_amount_unseen(value) and not _DURATION.search(name)
+        if standing == "seen":
             return False
-        results = [fact.result for fact in self._sheet.turn.facts]
-        is_result = any(re.fullmatch(r"\d+(\.\d+)?", r) and float(r) == value for r in results)
-        return value in shares or not (is_result or self._seen.is_said(f"{value:g}"))
-
-    def _is_quoted(self, value: object) -> bool:
-        """Whether it is an identifier that the user spelled out."""
-        return (
-            isinstance(value, str)
-            and self._seen.is_said(value)
-            and bool(re.search(r"[\d@/]", value))
+        text = str(value)
+        # A code or number may be spaced otherwise than it was said, but does not follow from words.
+        is_code = writes and is_key(name) and re.search(r"\d", text)
+        is_name = (
+            (is_key(name) and text.islower()) or name.endswith("name") or _PERSON.fullmatch(text)
         )
+        is_made_up = isinstance(value, str) and (writes or is_name) and self._is_unrelated(text)
+        return is_path(name) or bool(is_code and not seen.spells(value)) or bool(is_made_up)
 
-    async def _ask_model(
-        self, proposed: str, call: Call, writes: bool, doubtful: list[str]
-    ) -> Obstacle | None:
-        """Have the model, in a prompt of its own, say where each doubtful value comes from."""
-        text = f"{self._sheet.without_reminder()}\n{proposed}"
-        draft = self._asker.draft(CHECKING, text, self._sheet.setting())
-        if writes:
-            wanted = await draft.line("The user wants: ", most=40)
-            if not await draft.agrees("\nIs this the change that the user wants now? "):
-                return Obstacle(f"The user wants {wanted}")
-            draft.add("\n")
-        for name in doubtful:
-            lead = f"{name}={as_json(call.args[name])} is "
-            reason = await draft.line(lead, most=40)
-            if not await draft.agrees("\nRight? "):
-                return Obstacle(f"{lead}{reason}", name)
-            draft.add("\n")
-        return None
+    def _is_unrelated(self, text: str) -> bool:
+        """Whether it is words, none of which has been seen. A short one may be a code for one."""
+        words = re.findall(r"[^\W\d_]{4,}", text)
+        in_full = self._sheet.turn.in_full.lower()
+        return bool(words) and not any(
+            self._seen.spells(word[:4]) or word[:4].lower() in in_full for word in words
+        )

@@ -17,7 +17,7 @@ from thinkact.model import Reply
 from thinkact.models.coaching.prompt import Prompt, Write
 
 from .grammar import grammar_for
-from .template import Template, Tokens
+from .template import END_OF_REASONING, Template, Tokens
 
 _LOOP_CHARACTERS = 120
 
@@ -76,6 +76,8 @@ class Engine(ABC):
     def complete(self, prompt: Prompt, task: Task, write: Write) -> Reply:
         """The rest of the prompt's reply, each piece of which is also passed to `write`."""
         text, space = "", " " * prompt.begun.endswith(" ")
+        is_reasoning = bool(prompt.reasoning and not prompt.begun)
+        end = "\n" if prompt.line or prompt.choices else END_OF_REASONING * is_reasoning
         with self._loaded(task) as template:
             task.tokens, task.shared = template.fill(prompt)
             task.grammar = grammar_for(prompt)
@@ -83,8 +85,7 @@ class Engine(ABC):
             with closing(self._generate(task)) as pieces:
                 for piece in pieces:
                     piece, space = piece.removeprefix(space), ""
-                    ended = bool(prompt.line or prompt.choices) and "\n" in piece
-                    piece = piece.partition("\n")[0] if ended else piece
+                    piece, ended, _ = piece.partition(end) if end else (piece, "", "")
                     text += piece
                     if piece:
                         write(piece)

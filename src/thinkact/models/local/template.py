@@ -24,6 +24,9 @@ Tokenize: TypeAlias = Callable[[str, bool], Tokens]
 
 _ROLES = ("system", "user", "assistant", "user")
 _DEFAULT_SYSTEM = "You are a helpful assistant."
+END_OF_REASONING = "</think>"
+_NO_REASONING = f"\n{END_OF_REASONING}"
+"""With thinking switched off, a model that can think gets this straight after `<think>`."""
 
 
 class Frame(Struct, frozen=True):
@@ -57,7 +60,10 @@ class Template:
         """The tokens, and the lengths of their prefixes that hold nothing of a conversation."""
         frame = self._frame
         after = {"user": frame.after_user, "assistant": frame.after_assistant}
-        tokens = self._framed(frame.start, prompt.system or _DEFAULT_SYSTEM, frame.after_system)
+        opening, closing, rest = frame.before_reply.partition(_NO_REASONING)
+        thinks = bool(prompt.reasoning and closing)
+        start = frame.start.replace("/no_think", "/think") if thinks else frame.start
+        tokens = self._framed(start, prompt.system or _DEFAULT_SYSTEM, frame.after_system)
         for message in prompt.examples:
             tokens += self._framed("", message.text, after[message.role])
         shared = [len(tokens)]
@@ -67,8 +73,11 @@ class Template:
         *earlier, last = prompt.messages
         for message in earlier:
             tokens += self._framed("", message.text, after[message.role])
-        tokens += self._framed("", last.text, frame.before_reply)
-        return tokens + self._tokenize(prompt.begun.removesuffix(" "), False), shared
+        tokens += self._framed("", last.text, opening if thinks else frame.before_reply)
+        if thinks:
+            tokens += self._framed("", prompt.reasoning, closing + rest if prompt.begun else "")
+        begun = prompt.begun if thinks else prompt.written
+        return tokens + self._tokenize(begun.removesuffix(" "), False), shared
 
     def _framed(self, before: str, text: str, after: str) -> Tokens:
         # Line breaks that follow the text are tokenized with it, as a token may span the two.
