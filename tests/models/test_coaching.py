@@ -368,7 +368,9 @@ async def test_the_identifier_of_one_thing_is_not_taken_for_that_of_another():
         refund,
     ]
     arguments = [[{"order_id": "K-7", "euros": 45}], [{"courier_id": "K-7"}]]
-    model = ordered("list_couriers", "refund", "none", Arguments=arguments)
+    model = ordered(
+        "list_couriers", "refund", "none", Arguments=arguments, Decision=["ask the user"]
+    )
     _, calls = await run(model, "Refund 45 euros.", tools=tools)
     assert calls == [("list_couriers",), ("get_courier", "K-7")]
 

@@ -54,7 +54,7 @@ class Answerer:
 
     async def reasoned(self) -> Reply | None:
         """Answer after thinking the facts through."""
-        text = f"{self._sheet}\n\n{CONCLUDING}"
+        text = f"{self._sheet.with_request_last()}\n\n{CONCLUDING}"
         draft = await self._asker.reason(self._sheet.instructions, text, self._writer.think)
         return self._if_backed(await self._write(draft))
 
@@ -113,7 +113,8 @@ class Answerer:
             # The model would go on in the user's voice: "I have 13 days left."
             begun = await draft.choose("\nAnswer: ", ("You", "Your"))
             return await self._writer.answering(draft, "", begun)
-        draft.add('\nI call the user "you".' * (about_user and self._sorter.language != "English"))
+        if about_user and self._sorter.language != "English":
+            await draft.line("\nAnswer: ", form=r"Your? [^\n]+")
         return await self._writer.answering(draft, f"\nAnswer{manner}: ")
 
     def _if_backed(self, reply: Reply) -> Reply | None:

@@ -42,8 +42,8 @@ class Arithmetic:
         self.is_only_tool = self.is_offered and len(tools) == 1
 
     def last_result(self) -> str:
-        """What the last call gave, if it was a calculation."""
-        last = (fact for fact in self._sheet.turn.facts[-1:] if not fact.failed)
+        """What the last call gave, if it was a calculation of a number."""
+        last = (f for f in self._sheet.turn.facts[-1:] if not (f.failed or f.result.isalpha()))
         return "".join(fact.result for fact in last if fact.call.tool == self.calculator.name)
 
     def is_word_problem(self) -> bool:

@@ -18,7 +18,7 @@ from thinkact.events import Json
 from thinkact.protocols.prompts import list_tools
 from thinkact.tools.calculator import calculate
 
-from .arguments import ANY_NUMBER, schema_for, write_arguments
+from .arguments import schema_for, write_arguments
 from .asking import Asker, Draft
 from .examples import DECIDING
 from .grounding import Seen
@@ -45,10 +45,10 @@ class Decision(NamedTuple):
 
 
 async def decide(
-    asker: Asker, sheet: Sheet, seen: Seen, writes: Sequence[AnyTool], think: Write
+    asker: Asker, sheet: Sheet, seen: Seen, writes: Sequence[AnyTool], most: int, think: Write
 ) -> Decision:
-    """`writes` are the tools that may make the change."""
-    text = f"Tools:\n{list_tools(writes)}\n\n{sheet}\n\n{DECIDING}"
+    """`writes` are the tools that may make the change, and `most` is the most calls to make."""
+    text = f"Tools:\n{list_tools(writes)}\n\n{sheet.with_request_last()}\n\n{DECIDING}"
     draft = await asker.reason(sheet.instructions, text, think)
     calls = {f"call {tool.name}": tool for tool in writes}
     choice = await draft.choose("Decision: ", [*calls, _ASK, _NO_CALL])
@@ -57,8 +57,8 @@ async def decide(
         return Decision(draft, asks=choice == _ASK)
     if not tool.schema.get("properties"):
         return Decision(draft, tool, [{}])
-    schema = schema_for(tool, writes=True)
-    given = await write_arguments(draft, "\nArguments of each call: ", tool, schema, ANY_NUMBER)
+    schema, counts = schema_for(tool, writes=True), range(1, most + 1)
+    given = await write_arguments(draft, "\nArguments of each call: ", tool, schema, counts)
     for args in given:
         for name in (name for name, value in args.items() if seen.is_amount_unseen(value)):
             await _check_sum(name, args[name], draft, seen, think)

@@ -89,10 +89,17 @@ class Chooser:
         return bool(is_first or is_several or write.name in made)
 
     def corrections(self) -> list[Call]:
-        """The last step's failed reads, as far as their errors show how to put them right."""
-        names = {tool.name for tool in self._reads if not argument_of(tool, "code")}
-        failed = (f for f in self._sheet.turn.latest if f.failed and f.call.tool in names)
-        return [call for call in map(mended, failed) if call and not was_made(call, self._facts)]
+        """Reads that came to nothing, as far as their errors or later results put them right."""
+        tools = {tool.name: tool for tool in self._finders if not argument_of(tool, "code")}
+        calls, working = [], {fact.call.tool for fact in self._facts if fact.is_useful}
+        for fact in (f for f in self._facts if f.call.tool in tools and not f.is_useful):
+            name, is_latest = fact.call.tool, fact in self._sheet.turn.latest
+            if call := mended(fact, tools[name]) if is_latest else None:
+                calls.append(call)
+            elif fact.failed and name not in working and not re.search(r"\d", str(fact.call.args)):
+                calls.append(Call(name, self._vetter.with_identifiers(tools[name], fact.call.args)))
+        made = [(fact.call.tool, fact.call.args) for fact in self._facts]
+        return [call for call in calls if (call.tool, call.args) not in made]
 
     async def elsewhere(self, draft: Draft) -> list[Call]:
         """A call for the user's identifier, after the tool that it was given to did not know it."""
@@ -104,18 +111,31 @@ class Chooser:
         """Calls that look up the things which the results give only by their identifiers."""
         calls = []
         for id in self._leads.references(finding) if self._is_early else ():
-            used = {fact.call.tool for fact in self._facts}
             possible = self._leads.look_ups(id)
-            possible = [c for c in possible if c.tool not in used or any(map(is_key, c.args))]
             is_sure = any(is_key(name) for call in possible for name in call.args)
-            calls += await self._look_up(draft, f"Found: {finding.strip()}", possible, is_sure)
+            if is_sure or not self._leads.seen.heads_a_record(id):
+                calls += await self._look_up(draft, f"Found: {finding.strip()}", possible, is_sure)
         return calls
+
+    async def reconsider(self) -> list[Call]:
+        """Decide on an order for which the model has proposed no change, though it could."""
+        if self.decision or self.obstacle or not any(t in self._writes for t in self._tools):
+            return []
+        calls, obstacle = await self._decide(most=1)
+        self.obstacle = obstacle if obstacle.argument else None
+        return calls
+
+    def can_look_further(self) -> bool:
+        """Whether a tool is untried, or searches free text and may do so again."""
+        searches = (tool for tool in self._finders if argument_of(tool, "query"))
+        return bool(self._untried) or any(searches)
 
     def last_resort(self) -> list[Call]:
         """What is left to look up before giving up."""
         lack = self.obstacle
         is_findable = not lack or lack.needs_news or is_key(lack.argument)
-        calls = self._leads.unfollowed() * (self._is_early and is_findable)
+        calls = self._leads.unfollowed() + self._leads.overviews() * bool(lack and self._writes)
+        calls *= self._is_early and is_findable
         self._think("To do: look up what the results refer to.\n" * bool(calls))
         return calls
 
@@ -164,9 +184,12 @@ class Chooser:
         """What is done in place of a proposed change: a look at its record, or what is decided."""
         if self._is_early and (reads := self._leads.confirmations(proposed[0])):
             return await self._look_up(draft, "", reads), _REPEATED
+        return await self._decide(len(proposed))
+
+    async def _decide(self, most: int) -> tuple[list[Call], Obstacle]:
         writes = [tool for tool in self._tools if tool in self._writes]
         self.decision = await decide(
-            self._asker, self._sheet, self._leads.seen, writes, self._think
+            self._asker, self._sheet, self._leads.seen, writes, most, self._think
         )
         _, tool, arguments, _ = self.decision
         return self._vetted(tool, arguments) if tool else ([], _REPEATED)

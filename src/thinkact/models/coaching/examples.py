@@ -81,6 +81,11 @@ Message: check if the gate is open, and if so lock it
 Language: English
 The user wants an action
 ===
+Message: Fill the tank, but only if it is under half. How full is it?
+---
+Language: English
+The user wants an action
+===
 Message: The gate won't open. What's wrong with it?
 ---
 Language: English
@@ -175,6 +180,65 @@ Such a rule: no
 """,
 )
 
+SUFFICING = lesson(
+    "Say what a question asks for, and what a note gives for that.",
+    """
+Question: Where is the Heron moored?
+Note: The Heron is at berth 7, and its fee is 640.
+---
+Asked for: a place
+The note gives: berth 7
+===
+Question: The pump on the east dock failed. Who repaired it?
+Note: The pumps are P1, P2 and P3. P2 is on the east dock.
+---
+Asked for: a person
+The note gives: nothing
+===
+Question: Is the crane free on 4 May?
+Note: The crane is booked all day on 4 May.
+---
+Asked for: yes or no
+The note gives: no
+===
+Question: When was the gate last painted?
+Note: The gate is green.
+---
+Asked for: a date
+The note gives: nothing
+===
+Question: Which of my boats are in the shed?
+Note: Petrel is in the water, and Eider is in the shed.
+---
+Asked for: boats
+The note gives: Eider
+===
+Question: How deep is the water at berth 9?
+Note: Berth 9 is 12 metres long and costs 410.
+---
+Asked for: a depth
+The note gives: nothing
+===
+Question: How many boats has Holm?
+Note: Holm has the boats B-31 and B-35.
+---
+Asked for: a number
+The note gives: two
+===
+Question: The author of Salt Year was born in which town?
+Note: Salt Year is by Ina Roe.
+---
+Asked for: a town
+The note gives: nothing
+===
+Question: what's up with the Auk
+Note: The Auk is in the shed with a broken mast.
+---
+Asked for: a state
+The note gives: a broken mast
+""",
+)
+
 EFFECTS = lesson(
     "Say whether a tool only reads (it looks up, lists, estimates or works out something) or "
     "changes something (it makes, edits, deletes, sends, books or pays).",
@@ -218,6 +282,15 @@ Request: What does it cost to buy a flat in Lyon?
 To do: find the purchase price of a flat.
 Tool: rent, to "Get the usual rent of a flat"
 Fits: no
+===
+Request: Compare the rents of 1 and 4 rooms, in both Sele and Kell.
+---
+To do: find the rent of two sizes in each of two towns, so of four flats.
+Tool: rent, to "Get the usual rent of a flat"
+Fits: yes
+Calls: 4
+Arguments: [{"city": "Sele", "rooms": 1}, {"city": "Sele", "rooms": 4}, \
+{"city": "Kell", "rooms": 1}, {"city": "Kell", "rooms": 4}]
 ===
 Request: What is the rent for 2 furnished rooms in Lyon, and for 3 rooms in Graz?
 ---
@@ -378,15 +451,13 @@ Calls: 1
 Arguments: [{"boat_id": "B-20"}]
 ===
 Facts:
-* find_member(name="B-44") failed: Nobody matches.
+* boat(boat_id="B-44") gave: name: Dunlin, metres: 11.5
 
-Request: Who owns B-44?
+Request: Is B-44 short enough for a berth of 10 metres?
 ---
-Found: The call failed, as B-44 is not a member's name. It may be a boat.
-To do: look up B-44 with another tool.
-Tool: boat
-Calls: 1
-Arguments: [{"boat_id": "B-44"}]
+Found: B-44 is 11.5 metres long. That is more than 10, so it is too long.
+To do: nothing.
+Answer: No, B-44 is 11.5 metres long.
 ===
 Facts:
 * boat(boat_id="B-52") gave: name: Skua, berth: 9
@@ -470,9 +541,9 @@ Answer: Two of your boats are still in the water: the Petrel and the Loon.
 )
 
 DECIDING = (
-    "Which call does what the user wants, and with which arguments? Take ids from the facts. If a "
-    "value, or what a message is to say, is missing or unclear, ask instead. If the user set a "
-    "condition that is not met, or it has all been done, make no call."
+    "Which call does what the user wants, and with which arguments? Take ids from the facts. Ask "
+    "the user only if a required value, or what a message is to say, is missing or unclear. Make "
+    "no call if the request itself sets a condition that is not met. Check nothing else."
 )
 CONCLUDING = (
     "Answer the request from the facts alone, in a sentence or two. If they do not give the "

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from thinkact.plumbing.figures import Figure, figures
 
 from .kinds import is_identifier, is_key
-from .sheet import Fact, Sheet
+from .sheet import Fact, Sheet, written
 
 Standing: TypeAlias = Literal["seen", "inferred", "invented"]
 """`inferred` is a value that the user may have put in other words, such as a date or a code."""
@@ -47,6 +47,14 @@ class Seen:
         self._labelled = _NAMED.findall(f"{sheet.turn.request}\n{self._found}")
         self._arguments = {*map(thing_of, arguments)}
         self._worked: list[tuple[str, str]] = []
+        useful = [fact for fact in sheet.all_facts() if fact.is_useful]
+        self._given = "\n".join(fact.readable for fact in useful)
+        # A result of one word is told apart by what was asked for.
+        self._rows = [
+            line if " " in line else f"{line} {written(fact.call)}"
+            for fact in useful
+            for line in fact.lines()
+        ]
         self._last = sheet.turn.latest or [f for turn in sheet.earlier[-1:] for f in turn.latest]
         facts = sheet.all_facts()
         entries = sum(len(_ENTRY_END.split("\n".join(fact.lines()))) for fact in facts)
@@ -111,19 +119,31 @@ class Seen:
 
     def identifier_beside(self, argument: str, name: str) -> str | None:
         """The identifier on the one line of the results that holds both it and a name."""
-        lines = {line for line in self._found.split("\n") if holds(line, name)}
-        beside = [found for line in lines if (found := {*_OPAQUE.findall(line)})]
-        if known := self.labelled_for(argument):
-            beside = [found & known for found in beside if found & known] or beside
+        lines = {line for line in self._rows if holds(line, name)}
+        beside = [found for line in lines if (found := {*_OPAQUE.findall(line)} - {name})]
+        known = self.labelled_for(argument)
+        if _OPAQUE.fullmatch(name) or any(found & known for found in beside):
+            beside = [found & known for found in beside if found & known]
         fitting = beside[0] - self._of_other_kinds(argument) if len(beside) == 1 else set()
-        return fitting.pop() if len(fitting) == 1 and name not in fitting else None
+        return fitting.pop() if len(fitting) == 1 else None
+
+    def stands_alone(self, value: str) -> bool:
+        """Whether results give it with no other identifier, for which it could be mistaken."""
+        rows = [row for row in self._rows if holds(row, value)]
+        return any({*_OPAQUE.findall(row)} <= {value} for row in rows)
 
     def whole_of(self, piece: str) -> str | None:
-        """The one identifier that ends in these digits, if they never stand alone."""
-        text = f"{self._said}\n{self._found}"
-        ending = {id for id in _OPAQUE.findall(text) if re.search(rf"\D{re.escape(piece)}$", id)}
-        is_alone = re.search(rf"(?<![\w-]){re.escape(piece)}\b", text)
-        return ending.pop() if piece.isdecimal() and len(ending) == 1 and not is_alone else None
+        """The one longer name or identifier that has this piece, if that is none by itself."""
+        text = f"{self._said}\n{self._given}" if piece.isdecimal() else self._given
+        words = re.findall(r"\w[\w.@/-]*\w|\w", text)
+        parts = rf"(?i)(?<![a-z\d]){re.escape(piece.replace(' ', '-'))}(?![a-z\d])"
+        wholes = {word for word in words if re.search(parts, word.replace("_", "-"))}
+        whole = wholes.pop() if len(wholes) == 1 else ""
+        return whole if whole != piece and whole[:1].isalpha() else None
+
+    def heads_a_record(self, id: str) -> bool:
+        """Whether it is the first field of a result's row, and so no reference to another."""
+        return bool(re.search(rf"(?m)^[ -]*\w+: {re.escape(id)}, ", self._given))
 
     def references(self) -> Iterator[tuple[str, str]]:
         """The identifiers in the last results, each with what it is of if the result says that."""
@@ -184,6 +204,11 @@ class Seen:
         # In "30 million", a result may give just the 30, with the unit in a column's name.
         bare = (re.sub(r"(?<=\d) ?[A-Za-z]+$", "", text) for text in spelled)
         return [text for text in bare if not (self.is_said(text) or self.is_found(text))]
+
+    def has_new_figure(self, text: str) -> bool:
+        """Whether a text has a number or a full date that nothing backs."""
+        dates = (figure for figure in figures(text) if figure.kind == "date")
+        return bool(self.unseen_figures(text)) or not all(map(self._backs, dates))
 
     def backs_sum(self, expression: str) -> bool:
         """Whether an expression works on seen figures, with at most units and factors beside them.

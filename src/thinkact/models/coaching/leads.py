@@ -18,6 +18,7 @@ from .kinds import (
     is_key,
     is_open,
     is_path,
+    kind_of,
     required_of,
     schema_of,
 )
@@ -31,6 +32,7 @@ MOST_FAILURES = 3
 _MOST_REFERENCES = 2
 """A finding with more identifiers than this is a list of them, and not a pointer to a record."""
 _MOST_FOLLOWED = 4
+_NAME = re.compile(r"\b[A-ZÀ-Þ][\w-]+( [A-ZÀ-Þ][\w-]+)*")
 _PREFIX = re.compile(r"\b[A-Z]{1,6}-(?![a-z])")
 _PASSING = re.compile(r"(?i)try again|retry|time[d -]*out|temporar|unavailable|busy|\b(429|503)\b")
 
@@ -101,12 +103,16 @@ class Leads:
         return named or (calls if len(self._facts) <= MOST_FAILURES else [])
 
     def confirmations(self, change: Call) -> list[Call]:
-        """The reads that would show whether an identifier in a change is of the right kind."""
-        for name, value in change.args.items():
-            is_tried = any(fact.call.args.get(name) == value for fact in self._all_facts)
-            is_open_question = not (is_tried or self.seen.is_confirmed(name, str(value)))
-            reads = self.look_ups(str(value)) if identifiers_in(str(value)) else []
-            if is_open_question and (calls := [call for call in reads if name in call.args]):
+        """The reads that show a change's record, if its identifier or amounts are unsure."""
+        seen = self.seen
+        has_amount = any(type(value) in (int, float) for value in change.args.values())
+        for name, value in ((k, v) for k, v in change.args.items() if isinstance(v, str)):
+            if any(fact.call.args.get(name) == value for fact in self._all_facts):
+                continue
+            is_unsure = identifiers_in(value) and not seen.stands_alone(value)
+            is_due = is_unsure or (has_amount and seen.is_found(value))
+            reads = self.look_ups(value) if is_due and not seen.is_confirmed(name, value) else []
+            if calls := [call for call in reads if name in call.args]:
                 return calls
         return []
 
@@ -120,6 +126,11 @@ class Leads:
                 if len(ids) <= _MOST_FOLLOWED:
                     calls += filter(None, (self._look_up(tool, id) for id in sorted(ids)))
         return calls[:MOST_CALLS]
+
+    def overviews(self) -> list[Call]:
+        """The calls, not yet made, that need no argument."""
+        calls = (Call(tool.name, {}) for tool in self._finders if not required_of(tool))
+        return [call for call in calls if not was_made(call, self._all_facts)][:_MOST_FOLLOWED]
 
     def _look_up(self, tool: AnyTool, id: str) -> Call | None:
         name, *more = required_of(tool) or [""]
@@ -152,24 +163,36 @@ def was_made(call: Call, facts: Sequence[Fact], writes: bool = False) -> bool:
     )
 
 
-def mended(fact: Fact) -> Call | None:
-    """The failed call, put right in a way that its error suggests. The model would repeat it."""
-    tool, args, error = fact.call.tool, fact.call.args, fact.result[:2000]
+def mended(fact: Fact, tool: AnyTool) -> Call | None:
+    """A failed or fruitless call, put right as its outcome suggests. The model would repeat it."""
+    args, error = fact.call.args, fact.result[:2000]
+    if not fact.failed:
+        return _with_fewer_words(fact.call, tool)
     # One name that was meant for two arguments, such as OWNER/PROJECT.
     for (before, _), (name, value) in pairwise(args.items()):
         parts = value.split("/") if type(value) is type(args[before]) is str else []
         if len(parts) == 2 and name in error and not is_path(name):
-            return Call(tool, args | {before: parts[0], name: parts[1]})
+            return Call(tool.name, args | {before: parts[0], name: parts[1]})
     listed = "".join(re.split(r":|\bmean\b", error)[1:][-1:])
     items = [item.strip(" \n'\"`.?[]()") for item in re.split(r",|\bor\b|\n", listed)]
     for name, value in ((k, v) for k, v in args.items() if isinstance(v, str)):
         # A number without the letters that such identifiers start with.
         if value.isdecimal() and is_key(name) and (prefix := _PREFIX.search(error)):
-            return Call(tool, args | {name: prefix[0] + value})
+            return Call(tool.name, args | {name: prefix[0] + value})
         # A word that the error spells otherwise, in a list of valid names.
         if not (is_identifier(name) or re.search(r"\d", value)):
             others = {item.lower(): item for item in items if item and item != value}
             within = [item for item in others if item in value.lower().split()]
             for like in get_close_matches(value.lower()[:100], others, 1, 0.7) or within:
-                return Call(tool, args | {name: others[like]})
+                return Call(tool.name, args | {name: others[like]})
+    return None
+
+
+def _with_fewer_words(call: Call, tool: AnyTool) -> Call | None:
+    """Many searches match only a piece of a name, so a phrase is cut down to the name in it."""
+    for name, value in call.args.items():
+        if isinstance(value, str) and " " in value and kind_of(tool, name) != "query":
+            shorter = _NAME.search(value) or re.match(r".+(?= )", value)
+            if shorter and shorter[0] != value:
+                return Call(call.tool, call.args | {name: shorter[0]})
     return None

@@ -10,10 +10,10 @@ from thinkact.plumbing.figures import figures
 from .grounding import form_of, holds, identifiers_in
 from .sheet import Fact
 
+SUPERLATIVE = r"(?!request|interest|suggest|manifest)\w{3,}est|most|least|first|last"
 _BY_COMPARISON = re.compile(
-    r"(?i)\b(\w{3,}(?<!qu)(?<!inter)est|most|least|first|second|third|last|next|previous|older"
-    r"|newer|cheaper|other"
-    r"|current|all|both|each|every|any|one of|\w*day|tomorrow|tonight|over|under|than)\b"
+    rf"(?i)\b({SUPERLATIVE}|second|third|next|previous|older|newer|cheaper|other|current|all|both"
+    r"|each|every|any|one of|\w*day|tomorrow|tonight|over|under|than)\b"
 )
 _FLAG = re.compile(r"(\w+): (?:true|false|null)\b")
 

@@ -107,44 +107,48 @@ class Sheet:
         *self.earlier, self.turn = turns
 
     def __str__(self) -> str:
-        """After facts the request is repeated, as a small model heeds what it read last."""
-        request, lines = self.turn.request, [self.without_reminder()]
-        if self.turn.facts and len(request) <= _REPEATED_LENGTH:
-            lines.append(f"\nRequest: {request}")
-        if self.turn.in_full:
-            lines.append(f"That is: {self.turn.in_full}")
-        return "\n".join(filter(None, [*lines, self.note]))
+        """New facts come last, so an engine need not read the rest again.
 
-    def without_reminder(self) -> str:
-        """New facts come at the end, so an engine need not read the rest again."""
+        After them the request is repeated, as a small model heeds what it read last.
+        """
+        request = self.turn.request
+        repeats = self.turn.facts and len(request) <= _REPEATED_LENGTH
+        return self._text(f"Request: {request}", f"\nRequest: {request}" if repeats else "")
+
+    def with_request_last(self) -> str:
+        """For reasoning, in which the model would take a repeated request for a second one."""
+        return self._text("", f"\nRequest: {self.turn.request}")
+
+    def _text(self, before_facts: str, after_facts: str) -> str:
         lines = [self.today] if self.today else []
         for turn in self.earlier:
             lines += [turn.background, f"Earlier request: {turn.request}", *self._shown(turn)]
             if not (turn.facts and self.turn.in_full):  # or the model gives that answer again
                 lines.append(f"Earlier answer: {turn.answer}")
-        lines += [self.turn.background, f"Request: {self.turn.request}"]
+        lines += [self.turn.background, before_facts]
         if self.turn.facts:
             lines += ["Facts:", *self._shown(self.turn)]
+        lines += [after_facts, self.turn.in_full and f"That is: {self.turn.in_full}", self.note]
         return "\n".join(filter(None, lines))
 
     def _shown(self, turn: Turn) -> list[str]:
-        """A read that gave a value to the wrong tool is left out, once the right one has had it.
+        """A read with a wrong tool or spelling is left out, once another call has put it right.
 
         Otherwise the model goes on believing that there is no such thing.
         """
-        useful = [fact.call.args for fact in self.all_facts() if fact.is_useful]
+        useful = [fact.call for fact in self.all_facts() if fact.is_useful]
 
-        def was_misplaced(fact: Fact) -> bool:
+        def was_put_right(fact: Fact) -> bool:
             if len(fact.call.args) != 1 or fact.call.tool in self._writing_tools:
                 return False
             ((name, value),) = fact.call.args.items()
             is_unknown = fact.is_empty or (fact.failed and str(value) in fact.result)
             if not (is_unknown and isinstance(value, str) and value):
                 return False
-            takers = {k for args in useful for k, v in args.items() if _begins_with(v, value)}
-            return bool(takers) and name not in takers
+            alike = [(k, v) for c in useful for k, v in c.args.items() if _is_alike(str(v), value)]
+            return bool(alike) and (name, value) not in alike
 
-        return [str(fact) for fact in turn.facts if not was_misplaced(fact)]
+        return [str(fact) for fact in turn.facts if not was_put_right(fact)]
 
     def join_last_turns(self) -> None:
         """Take the last message as more of the request before it, whose facts still hold."""
@@ -171,12 +175,22 @@ class Sheet:
 
     def found(self) -> str:
         """What calls have given, and the earlier answers whose calls are not in the history."""
-        results = (_SAMPLE.sub("", f.result) if f.failed else f.readable for f in self.all_facts())
+        results = (_news_in_error(f) if f.failed else f.readable for f in self.all_facts())
         return "\n".join([*results, *(turn.answer for turn in self.earlier if not turn.facts)])
 
 
-def _begins_with(value: object, words: str) -> bool:
-    return f"{value} ".startswith(f"{words} ")
+def _news_in_error(fact: Fact) -> str:
+    """An error that quotes a made-up argument does not make it real."""
+    error = _SAMPLE.sub("", fact.result)
+    for value in filter(None, map(str, fact.call.args.values())):
+        error = re.sub(rf"(?<![\w-]){re.escape(value)}(?![\w-])", "", error)
+    return error
+
+
+def _is_alike(one: str, other: str) -> bool:
+    """Whether one holds the other. Identifiers such as A-1 and A-17 are not alike."""
+    shorter, longer = sorted((one.lower(), other.lower()), key=len)
+    return bool(shorter and re.search(rf"(?<!\d){re.escape(shorter)}(?!\d)", longer))
 
 
 def written(call: Call) -> str:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from .asking import Asker, Draft
 from .examples import LENGTHS, SORTING
-from .grounding import holds, identifiers_in
+from .grounding import Seen, holds, identifiers_in
 from .prompt import Write
 from .sheet import Sheet
 
@@ -56,6 +56,10 @@ class Sorter:
             kind = "question"
         elif kind != "small talk" and (sheet.earlier or self.language != "English"):
             await self._restate(draft)
+            if kind == "question" and sheet.earlier and sheet.turn.in_full.endswith("."):
+                language = self.language
+                kind, _ = await self._sort([*_KINDS][:2], sheet.turn.in_full)
+                self.language = language
         return kind
 
     async def manner(self) -> str:
@@ -83,7 +87,8 @@ class Sorter:
             turn.in_full = turn.first_thought.removeprefix(_IN_FULL).partition("\n")[0]
         elif not turn.facts and len(turn.request) <= _RESTATED_LENGTH:
             in_full = await draft.line("\nIn full: ", most=60)
-            if all(holds(in_full, id) for id in identifiers_in(turn.request)):
+            is_whole = all(holds(in_full, id) for id in identifiers_in(turn.request))
+            if is_whole and not Seen(self._sheet).has_new_figure(in_full):
                 turn.in_full = in_full
                 self._think(f"{_IN_FULL}{in_full}\n")
 

@@ -23,7 +23,8 @@ from .choosing import PATIENT_STEPS, Chooser
 from .diagnosis import SURVEY, for_whole_list, untried_readers
 from .effects import may_write
 from .examples import ACTING
-from .grounding import Seen
+from .findings import falls_short, needs_thought
+from .grounding import Seen, holds
 from .kinds import can_only_read
 from .prompt import Complete, Prompt
 from .replying import ReplyWriter
@@ -119,9 +120,11 @@ class _Step:
         if not to_do:
             if not self._done() and (calls := await chooser.follow(self._draft(), finding)):
                 return calls
-            if reply := await self._answer(draft):
+            may_lack = self._is_from_results() and chooser.can_look_further()
+            is_short = may_lack and await falls_short(self._asker, self._sheet.turn, finding)
+            if not is_short and (reply := await self._answer(draft)):
                 return reply
-            draft.text = found
+            draft.text = f"{found} That is not what was asked for."
             to_do = await self._to_do(draft, may_end=False)
         self._think(f"To do: {to_do}\n")
         return await self._act(draft, chooser, finding)
@@ -148,6 +151,8 @@ class _Step:
             return await sums.work_out(self._asker)
         if finding and not (calls or self._writes):
             calls = await chooser.follow(self._draft(), finding)
+        if not calls and self._is_undone() and self._sheet.turn.facts:
+            calls = await chooser.reconsider()
         decision = chooser.decision
         is_declined = bool(decision and not (decision.tool or decision.asks))
         if not (calls or is_declined or self._done()):
@@ -182,8 +187,19 @@ class _Step:
 
     async def _answer(self, draft: Draft) -> Reply | None:
         draft.add(f"\nTo do: {_NOTHING}")
-        explained = await self._answerer.explain() if self._is_diagnosis else None
-        return explained or await self._answerer.answer(draft)
+        reply = await self._answerer.explain() if self._is_diagnosis else None
+        if self._is_from_results() and needs_thought(self._sheet.turn, self._tools):
+            reply = await self._answerer.reasoned()
+        return reply or await self._answerer.answer(draft)
+
+    def _is_from_results(self) -> bool:
+        """Whether the answer is to a plain question, and is to be read off the last results."""
+        is_plain = not (self._writes or self._is_diagnosis or self._sums.last_result())
+        turn = self._sheet.turn
+        # That there is no such thing as the user's identifier is an answer.
+        refused = (str(v) for fact in turn.latest if fact.failed for v in fact.call.args.values())
+        is_refusal = any(re.search(r"\d", v) and holds(turn.wording, v) for v in refused)
+        return is_plain and bool(turn.latest) and not is_refusal
 
     def _draft(self) -> Draft:
         setting = f"{self._sheet.setting()}Tools:\n{list_tools(self._tools)}\n\n"

@@ -30,7 +30,8 @@ _RELATIVE_AMOUNT = (
     "|hours?|weeks?|weekend|fortnight|months?|years?|until|through|\\w+day"
 )
 _WHEN = re.compile(
-    r"(?i)day\b|tomorrow|tonight|\bnow\b|week|month|year|hour|minute|noon|morning|evening|\d"
+    r"(?i)day\b|tomorrow|tonight|week|month|year|hour|minute|noon|morning|evening|\d"
+    r"|\b(now|more|extra|another|later|earlier|longer|(in|by) \w+ days)\b"
 )
 _DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
 _PERSON = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
@@ -113,9 +114,10 @@ class Vetter:
     def _identifier_for(self, name: str, value: str) -> str:
         seen = self._seen
         failed = [v for f in self._sheet.turn.facts if f.failed for v in f.call.args.values()]
-        if (whole := seen.whole_of(value)) and whole not in failed:
+        whole = seen.whole_of(value) if value.isdecimal() or value in failed else None
+        if whole and whole not in failed:
             return whole
-        is_name = is_key(name) and (" " in value or value in failed)
+        is_name = (is_key(name) and " " in value) or value in failed
         is_unlike = seen.labelled_for(name) and not seen.looks_right(name, value)
         if (is_name or is_unlike) and not seen.is_confirmed(name, value):
             return seen.identifier_beside(name, value) or value
@@ -169,7 +171,8 @@ class Vetter:
                 is_doubted |= is_word and is_new and is_first
                 is_doubted |= is_record and not seen.looks_right(name, value)
             elif not writes and name in required_of(tool):
-                is_doubted |= is_word and self._is_unrelated(value)
+                is_derived = is_key(name) and seen.standing(name, value) == "inferred"
+                is_doubted |= is_word and (is_derived or self._is_unrelated(value))
             if is_doubted:
                 return lacking(name)._replace(is_doubt=True, needs_news=True)
         return None
@@ -188,7 +191,7 @@ class Vetter:
             return False
         text = str(value)
         # A code or number may be spaced otherwise than it was said, but does not follow from words.
-        is_code = writes and is_key(name) and re.search(r"\d", text)
+        is_code = writes and is_key(name) and re.search(r"\d|.{4}", text)
         is_name = (
             (is_key(name) and text.islower()) or name.endswith("name") or _PERSON.fullmatch(text)
         )
