@@ -15,8 +15,8 @@ from thinkact.models.coaching.step import coach
 class Puppet(Model):
     """Goes on from each lead with the next of its replies for that lead, and repeats the last.
 
-    Where the grammar would not allow that, it takes the first choice or writes "so." Unless it is told
-    otherwise, it decides on the change that it proposed.
+    Where the grammar would not allow that, it takes the first choice or writes "so."
+    Unless it is told otherwise, it decides on the change that it proposed.
     """
 
     protocol = "text"
@@ -113,7 +113,13 @@ async def test_the_calculator_does_not_turn_an_invented_figure_into_a_result(exp
 
 @pytest.mark.parametrize(
     ("amount", "sum_", "made"),
-    [(8.15, "81.5 * 10 / 100", True), (8.25, "81.5 * 10 / 100", False), (8.25, "8.25", False)],
+    [
+        (8.15, "81.5 * 10 / 100", True),
+        (8.25, "81.5 * 10 / 100", False),
+        (8.25, "8.25", False),
+        (10, "", False),
+        (0.1, "", False),
+    ],
 )
 async def test_an_amount_from_the_models_head_must_follow_from_a_sum(amount, sum_, made):
     model = ordered(
@@ -248,6 +254,54 @@ async def test_what_a_result_refers_to_is_looked_up_before_giving_up_and_then_re
     result, calls = await run(model, "When does it ship?", tools=tools)
     assert (result.answer, calls) == ("In June.", [("notes",), ("ticket",), ("release", "2.5")])
     assert model.prompts[-1].reasoning
+
+
+async def test_a_word_that_a_later_list_spells_out_is_tried_again():
+    @tool(effect="read")
+    def owner(name: str) -> str:
+        """Get a database's owner."""
+        if name != "reports-prod":
+            raise ToolError(f"Unknown database {name!r}.")
+        return "Ina Roe"
+
+    tools = [owner, Tool(lambda: ["billing-prod", "reports-prod"], name="names", effect="read")]
+    model = Puppet(
+        Tool=["owner", "names"],
+        To_do=["look.", "list.", "nothing."],
+        Arguments=[[{"name": "reports"}]],
+    )
+    _, calls = await run(model, "Who owns reports?", tools=tools)
+    assert calls == [("owner", "reports"), ("names",), ("owner", "reports-prod")]
+    assert "Unknown" not in model.prompts[-1].messages[0].text
+
+
+async def test_a_phrase_that_finds_nothing_is_cut_down_to_the_name_in_it():
+    tools = [Tool(lambda name: [], name="clients", effect="read"), pods]
+    model = Puppet(Tool=["clients"], Arguments=[[{"name": "Venn Works's order"}]])
+    _, calls = await run(model, "Who has Venn Works's order?", tools=tools)
+    assert calls[:2] == [("clients", "Venn Works's order"), ("clients", "Venn Works")]
+
+
+async def test_an_error_that_quotes_a_made_up_value_does_not_back_a_write():
+    tools = [profile, Tool(lambda username: "Locked.", name="lock", effect="write")]
+    model = ordered("profile", "lock", "none", Arguments=[[{"username": "Holm-admin"}]])
+    _, calls = await run(model, "Lock Per Holm out.", tools=tools)
+    assert [call[0] for call in calls] == ["profile"]
+
+
+@pytest.mark.parametrize(("gives", "count"), [("1931", 1), ("nothing", 2), ("the mill", 2)])
+async def test_a_finding_that_lacks_what_was_asked_for_is_not_the_answer(gives, count):
+    tools = [Tool(lambda: "A mill.", name=name, effect="read") for name in ("places", "history")]
+    model = Puppet(Tool=["places", "history"], The_note=[gives])
+    assert len((await run(model, "When did the mill open?", tools=tools))[1]) == count
+
+
+@pytest.mark.parametrize(("asked", "reasons"), [("the latest note", True), ("the notes", False)])
+async def test_rows_are_compared_by_reasoning(asked, reasons):
+    tools = [Tool(lambda: "May: a\nJuly: b\nJune: c", name="notes", effect="read")]
+    model = Puppet(Tool=["notes"], Fits=["yes"])
+    await run(model, f"Show {asked}.", tools=tools)
+    assert bool(model.prompts[-1].reasoning) == reasons
 
 
 async def test_a_restatement_that_changes_an_identifier_is_dropped():

@@ -64,8 +64,11 @@ class Answerer:
         `is_undone` is whether a change was ordered and has not been made.
         """
         notes = ["Nothing has been changed."] * is_undone
-        if lacked and (is_undone or not self._sheet.turn.facts):
+        facts = self._sheet.turn.facts
+        if lacked and (is_undone or not facts):
             notes.append(f"I ask the user for {lacked}.")
+        elif facts and not any(fact.is_useful for fact in facts):
+            notes.append("I say that I could not find it.")
         self._writer.think(" ".join(notes))
         draft.add(f"\n{' '.join(notes)}" if notes else "")
         before = draft.text

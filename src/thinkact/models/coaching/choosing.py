@@ -11,7 +11,7 @@ from thinkact.events import Call, Json
 from .arguments import ANY_NUMBER, schema_for, write_arguments
 from .asking import Asker, Draft
 from .changes import Decision, decide
-from .kinds import argument_of, is_calculator, is_key, only_reads, purpose_of
+from .kinds import argument_of, is_calculator, is_identifier, is_key, only_reads, purpose_of
 from .leads import Leads, is_spent, mended, was_made
 from .prompt import Write
 from .queries import with_query
@@ -39,6 +39,7 @@ class Chooser:
 
     Attributes:
         obstacle: Why a change could not be made, or else the first call, if it could not.
+        can_look: Whether an untried tool could still find something.
         decision: What the model decided about a change, if it came to that.
     """
 
@@ -60,7 +61,8 @@ class Chooser:
         self._untried = [*filter(self._leads.is_untried, self._finders)]
         self._is_early = sheet.turn.steps < PATIENT_STEPS
         self._untried *= self._is_early
-        self._vetter = Vetter(sheet, self._leads.seen, self._finders, bool(self._untried))
+        self.can_look = bool(self._untried)
+        self._vetter = Vetter(sheet, self._leads.seen, self._finders, self.can_look)
         self.obstacle: Obstacle | None = None
         self.decision: Decision | None = None
 
@@ -109,12 +111,14 @@ class Chooser:
 
     async def follow(self, draft: Draft, finding: str) -> list[Call]:
         """Calls that look up the things which the results give only by their identifiers."""
-        calls = []
+        calls, seen = [], self._leads.seen
         for id in self._leads.references(finding) if self._is_early else ():
             possible = self._leads.look_ups(id)
+            if seen.heads_a_record(id):  # its record is in view, so only a sure tool will do
+                names = ((call, name) for call in possible for name in call.args)
+                possible = [c for c, n in names if is_identifier(n) or seen.is_confirmed(n, id)]
             is_sure = any(is_key(name) for call in possible for name in call.args)
-            if is_sure or not self._leads.seen.heads_a_record(id):
-                calls += await self._look_up(draft, f"Found: {finding.strip()}", possible, is_sure)
+            calls += await self._look_up(draft, f"Found: {finding.strip()}", possible, is_sure)
         return calls
 
     async def reconsider(self) -> list[Call]:
@@ -124,11 +128,6 @@ class Chooser:
         calls, obstacle = await self._decide(most=1)
         self.obstacle = obstacle if obstacle.argument else None
         return calls
-
-    def can_look_further(self) -> bool:
-        """Whether a tool is untried, or searches free text and may do so again."""
-        searches = (tool for tool in self._finders if argument_of(tool, "query"))
-        return bool(self._untried) or any(searches)
 
     def last_resort(self) -> list[Call]:
         """What is left to look up before giving up."""
@@ -164,6 +163,10 @@ class Chooser:
             if tool in self._writes and calls and not only_reads(tool, calls):
                 calls, obstacle = await self._change(draft, calls)
                 offer = {name: other for name, other in offer.items() if other in self._reads}
+            elif (self._writes and self.obstacle) or (not calls and obstacle is _REPEATED):
+                # The model keeps to the first of several records, and overlooks the others.
+                others = self._leads.unfollowed()
+                calls += [c for c in others if c.tool == tool.name and c not in calls]
             if calls or (self.decision and not obstacle.argument and tool in self._writes):
                 return calls
             if obstacle is _REPEATED:

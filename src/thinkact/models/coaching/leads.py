@@ -46,8 +46,6 @@ class Leads:
         self._all_facts = sheet.all_facts()
         arguments = {name for tool in tools for name in tool.schema.get("properties", ())}
         self.seen = Seen(sheet, arguments)
-        useful = (fact for fact in self._facts if fact.is_useful)
-        self._worked_out = " ".join(map(str, useful))
 
     def unknown_identifiers(self, tool: AnyTool) -> list[str]:
         """The identifiers that the tool needs, and that another tool must find first."""
@@ -86,19 +84,22 @@ class Leads:
         return [call for tool in self._finders if (call := self._look_up(tool, id))]
 
     def elsewhere(self) -> list[Call]:
-        """Other tools' calls for an identifier of the user's, if its tool did not know it."""
+        """Other tools' calls for an identifier that the last tool did not know."""
         last = self._facts[-1] if self._facts else None
-        if not last or len(last.call.args) != 1 or _PASSING.search(last.result):
+        if not last or last.is_useful or len(last.call.args) != 1 or _PASSING.search(last.result):
             return []
         ((name, id),) = ((name, str(value)) for name, value in last.call.args.items())
-        is_stray = id in identifiers_in(self._turn.wording) and not holds(self._worked_out, id)
-        # In "order A-17", the user has said what it is.
-        if not is_stray or holds(self._turn.wording, f"{thing_of(name)} {id}"):
-            return []
         if last.is_empty and is_key(name):
             return []  # the thing exists, and has none of what was asked for
         refused = {n for f in self._facts for n, value in f.call.args.items() if value == id}
         calls = [call for call in self.look_ups(id) if refused.isdisjoint(call.args)]
+        if any(holds(str(fact), id) for fact in self._facts if fact.is_useful):
+            sure = (c for c in calls for argument in c.args if self.seen.is_confirmed(argument, id))
+            return [*sure] * last.failed
+        # In "order A-17", the user has said what it is.
+        wording = self._turn.wording
+        if id not in identifiers_in(wording) or holds(wording, f"{thing_of(name)} {id}"):
+            return []
         named = [call for call in calls if holds(last.result, f"use {call.tool}")]
         return named or (calls if len(self._facts) <= MOST_FAILURES else [])
 
@@ -109,9 +110,12 @@ class Leads:
         for name, value in ((k, v) for k, v in change.args.items() if isinstance(v, str)):
             if any(fact.call.args.get(name) == value for fact in self._all_facts):
                 continue
-            is_unsure = identifiers_in(value) and not seen.stands_alone(value)
-            is_due = is_unsure or (has_amount and seen.is_found(value))
-            reads = self.look_ups(value) if is_due and not seen.is_confirmed(name, value) else []
+            if not seen.is_found(value):
+                is_due = bool(identifiers_in(value))
+            else:
+                is_unsure = has_amount or not seen.stands_alone(value)
+                is_due = is_unsure and not seen.is_confirmed(name, value)
+            reads = self.look_ups(value) if is_due else []
             if calls := [call for call in reads if name in call.args]:
                 return calls
         return []

@@ -88,7 +88,9 @@ class Sorter:
         elif not turn.facts and len(turn.request) <= _RESTATED_LENGTH:
             in_full = await draft.line("\nIn full: ", most=60)
             is_whole = all(holds(in_full, id) for id in identifiers_in(turn.request))
-            if is_whole and not Seen(self._sheet).has_new_figure(in_full):
+            # A date in another language is not recognised, so it would always seem new.
+            is_translated = self.language != "English"
+            if is_whole and (is_translated or not Seen(self._sheet).has_new_figure(in_full)):
                 turn.in_full = in_full
                 self._think(f"{_IN_FULL}{in_full}\n")
 

@@ -120,7 +120,7 @@ class _Step:
         if not to_do:
             if not self._done() and (calls := await chooser.follow(self._draft(), finding)):
                 return calls
-            may_lack = self._is_from_results() and chooser.can_look_further()
+            may_lack = self._is_from_results() and chooser.can_look
             is_short = may_lack and await falls_short(self._asker, self._sheet.turn, finding)
             if not is_short and (reply := await self._answer(draft)):
                 return reply

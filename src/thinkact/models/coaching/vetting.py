@@ -22,7 +22,7 @@ from .kinds import (
     schema_of,
 )
 from .records import is_a_guess_among_several
-from .sheet import Sheet
+from .sheet import Sheet, as_json
 
 _ENGLISH = re.compile(r"(?i)\b(I|my|the|to|for|some|please|and|it|of|with|you|that|this)\b")
 _RELATIVE_AMOUNT = (
@@ -34,6 +34,8 @@ _WHEN = re.compile(
     r"|\b(now|more|extra|another|later|earlier|longer|(in|by) \w+ days)\b"
 )
 _DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
+_SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
+_TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|share|discount|level|brightness|volume|weight")
 _PERSON = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
 
@@ -105,7 +107,7 @@ class Vetter:
         for name, value in call.args.items():
             if kind_of(tool, name) == "arithmetic" and not self._seen.backs_sum(str(value)):
                 return lacking("the figures")
-            if value == UNKNOWN or (is_open(tool, name) and self._lacks(name, value, writes)):
+            if value == UNKNOWN or (is_open(tool, name) and self._lacks(tool, name, value, writes)):
                 unknown.append(name)
         if unknown:
             return lacking(*unknown)
@@ -177,7 +179,7 @@ class Vetter:
                 return lacking(name)._replace(is_doubt=True, needs_news=True)
         return None
 
-    def _lacks(self, name: str, value: object, writes: bool) -> bool:
+    def _lacks(self, tool: AnyTool, name: str, value: object, writes: bool) -> bool:
         seen = self._seen
         standing = seen.standing(name, value)
         if standing == "invented":
@@ -186,7 +188,8 @@ class Vetter:
             return True
         if isinstance(value, int | float):
             # A length of time may have been said in another unit.
-            return writes and seen.is_amount_unseen(value) and not _DURATION.search(name)
+            is_unseen = seen.is_amount_unseen(value) and not _DURATION.search(name)
+            return writes and (is_unseen or self._is_bare_share(tool, value))
         if standing == "seen":
             return False
         text = str(value)
@@ -197,6 +200,13 @@ class Vetter:
         )
         is_made_up = isinstance(value, str) and (writes or is_name) and self._is_unrelated(text)
         return is_path(name) or bool(is_code and not seen.spells(value)) or bool(is_made_up)
+
+    def _is_bare_share(self, tool: AnyTool, value: float) -> bool:
+        """Whether the amount is just the percentage that was asked for, where none is taken."""
+        shares = [float(share) for share in _SHARE.findall(self._sheet.turn.request)]
+        is_bare = any(value in (share, share / 100) for share in shares)
+        is_result = any(fact.result == f"{value:g}" for fact in self._sheet.turn.facts)
+        return is_bare and not (is_result or _TAKES_SHARE.search(as_json(tool.schema)))
 
     def _is_unrelated(self, text: str) -> bool:
         """Whether it is words, none of which has been seen. A short one may be a code for one."""
