@@ -39,8 +39,7 @@ class Answerer:
 
     async def answer(self, draft: Draft) -> Reply | None:
         """Answer from what the draft has found."""
-        turn = self._sheet.turn
-        about_user = bool(_FIRST_PERSON.search(turn.in_full or turn.request))
+        about_user = bool(_FIRST_PERSON.search(self._sheet.turn.clearest))
         return self._if_backed(await self._write(draft, about_user))
 
     async def explain(self) -> Reply | None:

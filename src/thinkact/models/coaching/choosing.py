@@ -58,9 +58,8 @@ class Chooser:
         self._finders = [tool for tool in self._reads if not is_calculator(tool)]
         self._is_only_tool = sum(not is_calculator(tool) for tool in tools) == 1
         self._leads = Leads(sheet, tools, self._finders)
-        self._untried = [*filter(self._leads.is_untried, self._finders)]
         self._is_early = sheet.turn.steps < PATIENT_STEPS
-        self._untried *= self._is_early
+        self._untried = [*filter(self._leads.is_untried, self._finders)] if self._is_early else []
         self.can_look = bool(self._untried)
         self._vetter = Vetter(sheet, self._leads.seen, self._finders, self.can_look)
         self.obstacle: Obstacle | None = None
@@ -85,9 +84,9 @@ class Chooser:
     def _may_use(self, write: AnyTool) -> bool:
         if any(fact.failed and _REFUSED.search(fact.result) for fact in self._facts):
             return False  # another way to make the change would go against a person's decision
-        turn, made = self._sheet.turn, {f.call.tool for f in self._facts if not f.failed}
+        made = {f.call.tool for f in self._facts if not f.failed}
         is_first = made.isdisjoint(tool.name for tool in self._writes)
-        is_several = _SEVERAL_CHANGES.search(turn.in_full or turn.request)
+        is_several = _SEVERAL_CHANGES.search(self._sheet.turn.clearest)
         return bool(is_first or is_several or write.name in made)
 
     def corrections(self) -> list[Call]:
@@ -133,8 +132,11 @@ class Chooser:
         """What is left to look up before giving up."""
         lack = self.obstacle
         is_findable = not lack or lack.needs_news or is_key(lack.argument)
-        calls = self._leads.unfollowed() + self._leads.overviews() * bool(lack and self._writes)
-        calls *= self._is_early and is_findable
+        if not (self._is_early and is_findable):
+            return []
+        calls = self._leads.unfollowed()
+        if lack and self._writes:
+            calls += self._leads.overviews()
         self._think("To do: look up what the results refer to.\n" * bool(calls))
         return calls
 

@@ -21,7 +21,7 @@ _MANY_ROWS = 3
 
 async def falls_short(asker: Asker, turn: Turn, finding: str) -> bool:
     """Whether the finding lacks what was asked for. Beside the facts, the model misses that."""
-    question = (turn.in_full or turn.request)[-_QUESTION_LENGTH:]
+    question = turn.clearest[-_QUESTION_LENGTH:]
     draft = asker.draft(SUFFICING, f"Question: {question}\nNote: {finding}")
     await draft.line("Asked for: ", most=8)
     given = await draft.line("\nThe note gives: ", most=5)

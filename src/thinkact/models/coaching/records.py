@@ -36,6 +36,8 @@ def _has_one_like(row: str, value: str) -> bool:
 
 def _is_meant(row: str, rows: list[str], every_row: list[str], request: str) -> bool:
     """Whether the row, with what other results say of the things in it, has a word of its own."""
+    if len(rows) == 1 or any(flag[:5].lower() in request.lower() for flag in _FLAG.findall(row)):
+        return True
     others = {other: identifiers_in(other) for other in set(every_row).difference(rows)}
 
     def words_of(row: str) -> set[str]:
@@ -43,8 +45,6 @@ def _is_meant(row: str, rows: list[str], every_row: list[str], request: str) -> 
         linked = (other for other, theirs in others.items() if own & theirs)
         return _stems(" ".join([row, *linked]))
 
-    if len(rows) == 1 or any(flag[:5].lower() in request.lower() for flag in _FLAG.findall(row)):
-        return True
     common = set.intersection(*map(words_of, rows))
     return bool((words_of(row) - common) & _stems(request))
 

@@ -72,6 +72,11 @@ class Turn:
         return f"{self.background}\n\n{self.request}".strip()
 
     @property
+    def clearest(self) -> str:
+        """The request in full if it was restated, and otherwise as it was made."""
+        return self.in_full or self.request
+
+    @property
     def wording(self) -> str:
         """The request as it was made and in full, for finding words in."""
         return f"{self.request} {self.in_full}"
