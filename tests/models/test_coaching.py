@@ -196,6 +196,24 @@ async def test_a_write_is_decided_by_reasoning_that_does_not_see_the_proposal(
     assert reasoned and not any("To do" in p.begun + p.messages[0].text for p in reasoned)
 
 
+@pytest.mark.parametrize(
+    ("replies", "answer"),
+    [
+        (["It costs 777.", "It costs too much."], "It costs too much."),
+        (["It costs 777."], "Nothing has been changed."),
+    ],
+)
+async def test_a_reply_in_place_of_a_write_states_no_unseen_figure(replies, answer):
+    model = ordered("refund", Arguments=refunds(45), Decision=["make no call"], My_reply=replies)
+    result, calls = await run(model, "If A-17 was late, refund 45.", tools=[refund])
+    assert (result.answer, calls) == (answer, [])
+
+
+async def test_a_model_that_keeps_to_an_unseen_figure_is_not_heard():
+    result, _ = await run(reading_a_17("none", Answer=["It weighs 777."]), "What does A-17 weigh?")
+    assert result.answer == "I could not find it out."
+
+
 async def test_the_users_identifier_is_tried_in_a_read_before_a_write():
     model = ordered("refund", Arguments=refunds(45), Found=["It is there."])
     _, calls = await run(model, "Refund 45 on A-17.", tools=[get_order, refund])

@@ -16,6 +16,7 @@ from .replying import ReplyWriter
 from .sheet import Sheet
 from .sorting import Sorter
 
+_UNCHANGED = "Nothing has been changed."
 _AT_LENGTH = " in a few sentences"
 _QUESTION = r"[^ \n\x22][^\n?？]*[?？]"
 _LINE_NUMBER = re.compile(r"^\s*\d+[\t:|] ?")
@@ -62,7 +63,7 @@ class Answerer:
 
         `is_undone` is whether a change was ordered and has not been made.
         """
-        notes = ["Nothing has been changed."] * is_undone
+        notes = [_UNCHANGED] * is_undone
         facts = self._sheet.turn.facts
         if lacked and (is_undone or not facts):
             notes.append(f"I ask the user for {lacked}.")
@@ -74,16 +75,23 @@ class Answerer:
         if reply := self._if_backed(await self._write(draft)):
             return reply
         draft.text = f"{before}\nI say that I could not find it out."
-        return await self._write(draft)
+        return self._if_backed(await self._write(draft)) or self._writer.saying(
+            "I could not find it out." + f" {_UNCHANGED}" * is_undone
+        )
 
     async def instead_of_change(self, decision: Decision, is_undone: bool) -> Reply:
         """Ask what is unclear about a change, or say why it is not made."""
         draft, manner = decision.draft, await self._sorter.manner()
-        draft.add(".\nNothing has been changed." if is_undone else ".")
+        draft.add(f".\n{_UNCHANGED}" if is_undone else ".")
         if self._request.output:
             return await self._write(draft)
         lead, form = ("question", _QUESTION) if decision.asks else ("reply", "")
-        return await self._writer.answering(draft, f"\nMy {lead} to the user{manner}: ", form=form)
+        before = draft.text
+        for rule in ("", ", with no numbers"):
+            draft.text = f"{before}\nMy {lead} to the user{manner}{rule}: "
+            if reply := self._if_backed(await self._writer.answering(draft, "", form=form)):
+                return reply
+        return self._writer.saying(_UNCHANGED if is_undone else "I have changed nothing more.")
 
     async def chat(self) -> Reply:
         """Answer without tools, in the model's own way."""

@@ -33,20 +33,29 @@ class ReplyWriter:
 
         With `form`, it is one line that fits that regular expression.
         """
-        labelled = self._request.protocol == "text"
-        if opening := "Answer: " * labelled + begun:
-            self._emit(TextDelta(opening))
+        self._begin(begun)
         reply = await draft.rest(
             lead, lambda piece: self._emit(TextDelta(piece)), schema=self._request.output, line=form
         )
-        self.answer, thought = (begun + reply.text).strip(), self._safe_thought()
-        if not labelled:
-            return Reply(self.answer, reasoning=thought, cut=reply.cut)
-        text = f"Thought: {thought}\n" * bool(thought) + f"Answer: {self.answer}"
-        return Reply(text, cut=reply.cut)
+        return self._ended(begun + reply.text, reply.cut)
+
+    def saying(self, answer: str) -> Reply:
+        """Answer in fixed words."""
+        self._begin(answer)
+        return self._ended(answer)
 
     def withdraw_answer(self) -> None:
         self._emit(Discard())
+
+    def _begin(self, text: str) -> None:
+        if opening := "Answer: " * (self._request.protocol == "text") + text:
+            self._emit(TextDelta(opening))
+
+    def _ended(self, answer: str, cut: bool = False) -> Reply:
+        self.answer, thought = answer.strip(), self._safe_thought()
+        if self._request.protocol != "text":
+            return Reply(self.answer, reasoning=thought, cut=cut)
+        return Reply(f"Thought: {thought}\n" * bool(thought) + f"Answer: {self.answer}", cut=cut)
 
     def _safe_thought(self) -> str:
         return _LABEL.sub(r"\1\2,", self._thought).strip()
