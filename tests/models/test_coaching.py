@@ -257,9 +257,15 @@ async def test_the_digits_of_an_identifier_stand_for_all_of_it():
 
 @pytest.mark.parametrize(("name", "made"), [("John Doe", False), ("Ina Roe", True)])
 async def test_a_name_that_nobody_gave_is_not_looked_up(name, made):
-    model = Puppet(Tool=["leave", "none"], Fits=["yes"], Arguments=[[{"who": name}]])
+    model = Puppet(Tool=["leave", "none"], Arguments=[[{"who": name}]])
     tools = [Tool(lambda who: "13 days", name="leave", effect="read")]
     assert bool((await run(model, "How much leave has Ms Roe?", tools=tools))[1]) == made
+
+
+@pytest.mark.parametrize(("helps", "calls"), [("yes", [("get_order", "A-17")]), ("no", [])])
+async def test_an_only_tool_is_called_if_it_gives_what_is_needed(helps, calls):
+    model = reading_a_17(It_helps=[helps])
+    assert (await run(model, "Is A-17 edible?", tools=[get_order]))[1] == calls
 
 
 async def test_what_a_result_refers_to_is_looked_up_before_giving_up_and_then_reasoned_about():
@@ -317,7 +323,7 @@ async def test_a_finding_that_lacks_what_was_asked_for_is_not_the_answer(gives, 
 @pytest.mark.parametrize(("asked", "reasons"), [("the latest note", True), ("the notes", False)])
 async def test_rows_are_compared_by_reasoning(asked, reasons):
     tools = [Tool(lambda: "May: a\nJuly: b\nJune: c", name="notes", effect="read")]
-    model = Puppet(Tool=["notes"], Fits=["yes"])
+    model = Puppet(Tool=["notes"])
     await run(model, f"Show {asked}.", tools=tools)
     assert bool(model.prompts[-1].reasoning) == reasons
 

@@ -11,6 +11,7 @@ from thinkact.events import Call, Json
 from .arguments import ANY_NUMBER, schema_for, write_arguments
 from .asking import Asker, Draft
 from .changes import Decision, decide
+from .examples import HELPING
 from .kinds import argument_of, is_calculator, is_identifier, is_key, only_reads, purpose_of
 from .leads import Leads, is_spent, mended, was_made
 from .prompt import Write
@@ -219,7 +220,7 @@ class Chooser:
             return offer[await draft.choose("\nTool: ", usable)]
         tool = offer.get(await draft.choose("\nTool: ", [*offer, _NONE]))
         if tool and is_blank and self._is_only_tool and not is_calculator(tool):
-            return tool if await draft.agrees(f', to "{purpose_of(tool)}"\nFits: ') else None
+            return tool if argument_of(tool, "code") or await self._helps(tool) else None
         has_tried = sheet.turn.steps > 1 and not self._facts[-1].failed
         if tool or self.obstacle or has_tried or not finders or self._is_only_tool:
             return tool
@@ -228,6 +229,17 @@ class Chooser:
             draft.text = before
             return offer[await draft.choose("\nTool: ", finders)]
         return None
+
+    async def _helps(self, tool: AnyTool) -> bool:
+        """With one tool on offer, the model would use it for anything on the same subject."""
+        names = ", ".join(tool.schema.get("properties", ()))
+        described = f"Tool: {tool.name}({names}): {purpose_of(tool)}."
+        draft = self._asker.draft(HELPING, f"{described}\nRequest: {self._sheet.turn.clearest}")
+        await draft.line("Needed: ", most=14)
+        await draft.line("\nThe tool gives: ", most=12)
+        if not (helps := await draft.agrees("\nIt helps: ")):
+            self._think(f"{draft.text}\n")
+        return helps
 
     async def _calls_to(self, tool: AnyTool, draft: Draft) -> tuple[list[Call], Obstacle]:
         """The model's calls to a tool that may be made, and what stands in the way of others."""

@@ -269,6 +269,89 @@ It only reads
 """,
 )
 
+HELPING = lesson(
+    "Say what is needed to serve a request, what a tool gives, and whether the tool helps. It may "
+    "be used several times.",
+    """
+Tool: rent(city, rooms): Get the usual rent of a flat.
+Request: What does it cost to buy a flat in Lyon?
+---
+Needed: a purchase price
+The tool gives: a rent
+It helps: no
+===
+Tool: tide(port, day): Calculate the height of the tide.
+Request: Can I sail out of Sele on 4 May, or is Kell deeper then?
+---
+Needed: the height of the tide
+The tool gives: the height of the tide
+It helps: yes
+===
+Tool: sail_area(luff, foot): Work out the area of a sail.
+Request: A sail has a luff of 9 m and a foot of 3 m. How heavy is it?
+---
+Needed: the weight of a sail
+The tool gives: the area of a sail
+It helps: no
+===
+Tool: boat(boat_id): Get a boat's details.
+Request: Who owns B-17?
+---
+Needed: the owner, which is a detail of the boat
+The tool gives: a boat's details
+It helps: yes
+===
+Tool: race_result(race, year): Get the winner of a race.
+Request: What are the rules of the Kell Cup?
+---
+Needed: the rules of a race
+The tool gives: the winner of a race
+It helps: no
+===
+Tool: list_pumps(dock): List the pumps on a dock.
+Request: Why is there no water on the east dock?
+---
+Needed: the state of the dock's pumps
+The tool gives: the dock's pumps
+It helps: yes
+===
+Tool: hull_speed(length): Calculate the top speed of a hull.
+Request: I have three boats, of 7, 9 and 12 metres. What is their average top speed?
+---
+Needed: the top speed of each boat
+The tool gives: the top speed of a boat
+It helps: yes
+===
+Tool: fuel_use(hours, horsepower): Estimate the fuel that an engine burns.
+Request: How does a diesel engine work?
+---
+Needed: general knowledge of engines
+The tool gives: an amount of fuel
+It helps: no
+===
+Tool: book_crane(boat_id, day): Book the crane.
+Request: I want B-20 lifted out on Friday.
+---
+Needed: a booking of the crane
+The tool gives: a booking of the crane
+It helps: yes
+===
+Tool: rope_price(kind): Get the price of a metre of rope.
+Request: Is 50 euros enough for 20 metres of hemp?
+---
+Needed: the price of a metre of hemp
+The tool gives: the price of a metre of rope
+It helps: yes
+===
+Tool: find_shops(town, goods): Find shops in a town.
+Request: Who founded the oldest shop in Graz?
+---
+Needed: the history of a shop
+The tool gives: a list of shops
+It helps: no
+""",
+)
+
 ACTING = lesson(
     "Serve a request with tools. Say what the facts give and what is still to do, and then call a "
     "tool or answer. Use only the facts, and never do arithmetic in your head. An id is not a "
@@ -277,17 +360,10 @@ ACTING = lesson(
 Tools:
 - rent(city: string, rooms: integer, furnished?: boolean): Get the usual rent of a flat.
 
-Request: What does it cost to buy a flat in Lyon?
----
-To do: find the purchase price of a flat.
-Tool: rent, to "Get the usual rent of a flat"
-Fits: no
-===
 Request: Compare the rents of 1 and 4 rooms, in both Sele and Kell.
 ---
 To do: find the rent of two sizes in each of two towns, so of four flats.
-Tool: rent, to "Get the usual rent of a flat"
-Fits: yes
+Tool: rent
 Calls: 4
 Arguments: [{"city": "Sele", "rooms": 1}, {"city": "Sele", "rooms": 4}, \
 {"city": "Kell", "rooms": 1}, {"city": "Kell", "rooms": 4}]
@@ -295,8 +371,7 @@ Arguments: [{"city": "Sele", "rooms": 1}, {"city": "Sele", "rooms": 4}, \
 Request: What is the rent for 2 furnished rooms in Lyon, and for 3 rooms in Graz?
 ---
 To do: find the rent of two flats.
-Tool: rent, to "Get the usual rent of a flat"
-Fits: yes
+Tool: rent
 Calls: 2
 Arguments: [{"city": "Lyon", "rooms": 2, "furnished": true}, {"city": "Graz", "rooms": 3}]
 ===
