@@ -268,6 +268,88 @@ async def test_an_only_tool_is_called_if_it_gives_what_is_needed(helps, calls):
     assert (await run(model, "Is A-17 edible?", tools=[get_order]))[1] == calls
 
 
+@pytest.mark.parametrize(
+    ("result", "failed"),
+    [
+        ("ERROR: the queue is closed", True),
+        ({"error": "order_not_found"}, True),
+        ({"ok": False, "error": {"code": 404}}, True),
+        ("Order A-17 not found.", True),
+        ("No such order: A-17", True),
+        ({"error": None, "total": 3}, False),
+        ({"error": "", "total": 3}, False),
+        ({"order": "A-17", "error": "card declined"}, False),
+        ("Error: disk full\nError: disk full", False),
+        ("unknown", False),
+    ],
+)
+async def test_an_error_that_a_tool_returns_is_a_failure(result, failed):
+    model = reading_a_17()
+    tools = [Tool(lambda order_id: result, name="get_order", effect="read")]
+    await run(model, "How is order A-17?", tools=tools)
+    assert ('(order_id="A-17") failed' in model.prompts[-1].messages[0].text) == failed
+
+
+async def test_a_failed_read_is_tried_again_with_what_a_list_calls_the_thing():
+    def hours(login: str) -> str:
+        if login != "iroe":
+            raise ToolError("No such login.")
+        return "Twelve."
+
+    tools = [
+        Tool(hours, effect="read"),
+        Tool(lambda: {"iroe": "Ina Roe", "pholm": "Per Holm"}, name="team", effect="read"),
+    ]
+    model = Puppet(
+        Tool=["hours", "team", "none"],
+        To_do=["look.", "look.", "nothing."],
+        Arguments=[[{"login": "Ina"}], [{"login": "iroe"}]],
+    )
+    calls = (await run(model, "How many hours has Ina?", tools=tools))[1]
+    assert calls == [("hours", "Ina"), ("team",), ("hours", "iroe")]
+
+
+async def test_a_list_is_read_when_no_tool_knows_the_users_identifier():
+    tools = [pods, Tool(lambda: "mailer runs on mx-02", name="services", effect="read")]
+    model = Puppet(
+        Tool=["pods", "services"], Arguments=[[{"service": n}] for n in ("mx-02", "mailer")]
+    )
+    calls = (await run(model, "What is running on mx-02?", tools=tools))[1]
+    assert calls == [("pods", "mx-02"), ("services",), ("pods", "mailer")]
+
+
+@pytest.mark.parametrize(
+    ("order", "made"),
+    [("Set the price of A-17.", False), ("Set the price of A-17 to its total.", True)],
+)
+async def test_an_order_to_set_a_value_must_say_which(order, made):
+    @tool(effect="write")
+    def price(order_id: str, euros: float) -> str:
+        """Set an order's price."""
+        return "Done."
+
+    model = ordered(
+        "get_order", "price", "none", Arguments=[[{"order_id": "A-17"}], *refunds(81.5)]
+    )
+    calls = (await run(model, order, tools=[get_order, price]))[1]
+    assert (("price", "A-17", 81.5) in calls) == made
+
+
+@pytest.mark.parametrize("today", ["Today is Monday 2025-11-03.", "Current date: 3 November 2025"])
+@pytest.mark.parametrize(
+    ("day", "told"),
+    [
+        ("tomorrow", "Tomorrow is Tuesday, 2025-11-04."),
+        ("yesterday", "Yesterday was Sunday, 2025-11-02."),
+        ("on Friday", "Last Friday was 2025-10-31, and the next is 2025-11-07."),
+    ],
+)
+async def test_the_model_is_told_the_date_of_a_day_that_the_request_names(today, day, told):
+    model = reading_a_17()
+    await Agent(model, tools=[get_order], instructions=today).run(f"Was A-17 due {day}?")
+    assert model.prompts[-1].messages[0].text.startswith(f"Today is Monday, 2025-11-03. {told}\n")
+
+
 async def test_what_a_result_refers_to_is_looked_up_before_giving_up_and_then_reasoned_about():
     tools = [
         Tool(lambda: {"release": "2.5"}, name="ticket", effect="read"),

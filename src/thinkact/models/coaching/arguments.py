@@ -15,13 +15,19 @@ ANY_NUMBER = range(1, MOST_CALLS + 1)
 _TOKENS_OF_AN_ID = 60
 
 
-def schema_for(tool: AnyTool, writes: bool) -> Json:
-    """The tool's schema, in which a change's identifier or amount may be left open."""
+def schema_for(tool: AnyTool, writes: bool, is_decided: bool = False) -> Json:
+    """The tool's schema, in which a change's identifier or amount may be left open.
+
+    Once the change `is_decided`, only a text may. With no examples before it, the model can begin
+    a number with a quotation mark, and could then only go on to leave it open.
+    """
     properties, required = {}, required_of(tool)
     for name, part in tool.schema["properties"].items():
         if not writes and is_mode(tool, name):
             continue  # at its default, the tool only reads
         may_lack = writes and name in required and kind_of(tool, name) == "seen"
+        closed = ("boolean", "integer", "number") if is_decided else ("boolean",)
+        may_lack &= schema_of(tool, name).get("type") not in closed
         properties[name] = {"anyOf": [part, {"const": UNKNOWN}]} if may_lack else part
         if writes and type(schema_of(tool, name).get("default")) in (int, float):
             required.append(name)  # or the model leaves out the amount that the user gave

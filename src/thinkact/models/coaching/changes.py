@@ -57,7 +57,7 @@ async def decide(
         return Decision(draft, asks=choice == _ASK)
     if not tool.schema.get("properties"):
         return Decision(draft, tool, [{}])
-    schema, counts = schema_for(tool, writes=True), range(1, most + 1)
+    schema, counts = schema_for(tool, writes=True, is_decided=True), range(1, most + 1)
     given = await write_arguments(draft, "\nArguments of each call: ", tool, schema, counts)
     for args in given:
         for name in (name for name, value in args.items() if seen.is_amount_unseen(value)):

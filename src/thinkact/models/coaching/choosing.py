@@ -109,6 +109,19 @@ class Chooser:
             return []
         return await self._look_up(draft, "Found: That was not the right tool.", calls)
 
+    async def again(self, draft: Draft) -> list[Call]:
+        """A failed read with another value, which the model would not think of trying."""
+        failed = self._leads.explained()
+        if not (tool := next((t for t in self._finders for c in failed if t.name == c.tool), None)):
+            return []
+        own = [call.args for call in failed if call.tool == tool.name]
+        words = " and ".join(str(word) for args in own for word in args.values())
+        to_do = f"To do: take the {next(iter(own[0]))} of {words} from the last result."
+        draft.text = f"{to_do}\nTool: {tool.name}"
+        calls, _ = await self._calls_to(tool, draft)
+        self._think(f"{to_do}\n" * bool(calls))
+        return calls
+
     async def follow(self, draft: Draft, finding: str) -> list[Call]:
         """Calls that look up the things which the results give only by their identifiers."""
         calls, seen = [], self._leads.seen
@@ -147,7 +160,7 @@ class Chooser:
         """The one of several tools' calls for an identifier that the model picks, if any."""
         if not (offer := {call.tool: call for call in calls}):
             return []
-        to_do = f"To do: look up {next(iter(calls[0].args.values()))}."
+        to_do = f"To do: look up {next(iter(calls[0].args.values()), 'what there is')}."
         draft.text = f"{found}\n{to_do}".strip()
         call = offer.get(await draft.choose("\nTool: ", [*offer, *[_NONE] * (not is_sure)]))
         self._think(f"{to_do}\n" * bool(call))

@@ -100,8 +100,22 @@ class Leads:
         wording = self._turn.wording
         if id not in identifiers_in(wording) or holds(wording, f"{thing_of(name)} {id}"):
             return []
+        calls += self.overviews()  # a list may show what the identifier belongs to
         named = [call for call in calls if holds(last.result, f"use {call.tool}")]
         return named or (calls if len(self._facts) <= MOST_FAILURES else [])
+
+    def explained(self) -> list[Call]:
+        """The reads that failed for a word which the last results have in a record."""
+        working = {fact.call.tool for fact in self._facts if fact.is_useful}
+        records = [fact for fact in self._turn.latest if fact.is_useful]
+        used = [value for fact in records for value in fact.call.args.values()]
+        return [
+            fact.call
+            for fact in self._facts
+            if fact.failed and fact.call.tool not in working and len(fact.call.args) == 1
+            for word in fact.call.args.values()
+            if word not in used and any(holds(record.readable, str(word)) for record in records)
+        ]
 
     def confirmations(self, change: Call) -> list[Call]:
         """The reads that show a change's record, if its identifier or amounts are unsure."""

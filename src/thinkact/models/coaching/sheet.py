@@ -9,14 +9,19 @@ from typing import Any
 
 import msgspec
 
-from thinkact.events import Call, Json
+from thinkact.events import Call, Json, Observation
 from thinkact.model import Request
 from thinkact.protocols.prompts import describe
+
+from .days import days_for, today_in
 
 _TODAY = re.compile(r"Today is \w+, \d{4}-\d\d-\d\d\.")
 # Text that shows the form of a value gives no real one.
 _SAMPLE = re.compile(r"(?i)\b(like|such as|e\.g\.|example|form|format)[:,]? \S*[\d@]\S*")
 _REPEATED_LENGTH = 600
+_ERROR_LENGTH = 300
+_ERROR = re.compile(r'(?i)error:|\{("\w+": ?(false|"error"), ?)?"error": ?("[^"]|\{"|true)')
+_NO_SUCH = re.compile(r"(?i)(no such|unknown|invalid)\b|(\S+ ){0,3}(not.found|does not exist)")
 _NOTHING, _EMPTY_LIST = "nothing", "an empty list"
 
 
@@ -27,6 +32,15 @@ class Fact:
     call: Call
     result: str
     failed: bool = False
+
+    @classmethod
+    def of(cls, call: Call, seen: Observation) -> Fact:
+        """Many tools return their errors and do not raise them. Those count as failures too."""
+        text = seen.text.strip()
+        is_short = len(text) <= _ERROR_LENGTH and "\n" not in text
+        quotes = is_short and any(str(value) in text for value in call.args.values())
+        is_error = (is_short and _ERROR.match(text)) or (quotes and _NO_SUCH.match(text))
+        return cls(call, seen.text, seen.failed or bool(is_error))
 
     @cached_property
     def readable(self) -> str:
@@ -89,8 +103,8 @@ class Sheet:
         system = request.system
         if request.protocol != "native":
             system = system.replace(describe(request.protocol, request.tools), "", 1)
-        self.today = "".join(_TODAY.findall(system)[-1:])
-        self.instructions = system.replace(self.today, "").strip()
+        self._today = today_in(system)
+        self.instructions = system.replace("".join(_TODAY.findall(system)[-1:]), "").strip()
         self._writing_tools = {tool.name for tool in request.tools if tool.settings.writes}
         turns: list[Turn] = []
         calls: tuple[Call, ...] = ()
@@ -101,7 +115,7 @@ class Sheet:
                 turns[-1].first_thought = turns[-1].first_thought or message.thought
             elif message.observations:
                 pairs = zip(calls, message.observations, strict=False)
-                turns[-1].latest = [Fact(call, seen.text, seen.failed) for call, seen in pairs]
+                turns[-1].latest = [Fact.of(call, seen) for call, seen in pairs]
                 turns[-1].facts += turns[-1].latest
                 turns[-1].steps += 1
                 self.note = message.text
@@ -119,6 +133,10 @@ class Sheet:
         request = self.turn.request
         repeats = self.turn.facts and len(request) <= _REPEATED_LENGTH
         return self._text(f"Request: {request}", f"\nRequest: {request}" if repeats else "")
+
+    @property
+    def today(self) -> str:
+        return days_for(self.turn.wording, self._today) if self._today else ""
 
     def with_request_last(self) -> str:
         """For reasoning, in which the model would take a repeated request for a second one."""

@@ -46,14 +46,15 @@ class Sorter:
         """A reply to a question is joined to the request before it, and takes that one's kind."""
         sheet = self._sheet
         was_asked = bool(sheet.earlier and re.search("[?？]", sheet.earlier[-1].answer))
-        kind, draft = await self._sort([*_KINDS][: None if was_asked else -1])
+        wishes = [*_KINDS][: None if was_asked else -1]
+        if re.search(r"\d", sheet.turn.request):
+            wishes.remove("to chat")
+        kind, draft = await self._sort(wishes)
         if kind == "reply" or (was_asked and _BARE_VALUE.fullmatch(sheet.turn.request)):
             kind, _ = await self._sort([*_KINDS][:3], sheet.earlier[-1].request)
             sheet.join_last_turns()
         elif kind == "question" and not sheet.earlier and _WHY_FAULT.match(sheet.turn.request):
             kind = "diagnosis"
-        elif kind == "small talk" and re.search(r"\d", sheet.turn.request):
-            kind = "question"
         elif kind != "small talk" and (sheet.earlier or self.language != "English"):
             await self._restate(draft)
             if kind == "question" and sheet.earlier and sheet.turn.in_full.endswith("."):

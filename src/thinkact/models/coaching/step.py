@@ -109,7 +109,7 @@ class _Step:
         if calls := chooser.corrections():
             self._think("The call failed, and the error shows how to put it right.\n")
             return calls
-        if calls := await chooser.elsewhere(self._draft()):
+        if calls := await chooser.elsewhere(self._draft()) or await chooser.again(self._draft()):
             return calls
         if self._is_diagnosis and (outcome := await self._survey(chooser)):
             return outcome

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from thinkact.core.tool.definition import AnyTool
@@ -18,6 +19,7 @@ from .kinds import (
     is_open,
     is_path,
     kind_of,
+    purpose_of,
     required_of,
     schema_of,
 )
@@ -36,6 +38,8 @@ _WHEN = re.compile(
 _DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
 _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
 _TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|share|discount|level|brightness|volume|weight")
+_SETS = re.compile(r"(?i)(set|change|update|adjust)s?\b")
+_TARGET = re.compile(r"(?i)\b((?<!like )(?<!want )(?<!need )to|as|back|match\w*|what\w*)\b")
 _PERSON = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
 
@@ -189,7 +193,8 @@ class Vetter:
         if isinstance(value, int | float):
             # A length of time may have been said in another unit.
             is_unseen = seen.is_amount_unseen(value) and not _DURATION.search(name)
-            return writes and (is_unseen or self._is_bare_share(tool, value))
+            is_misread = self._is_bare_share(tool, value) or self._is_unasked_setting(tool, value)
+            return writes and (is_unseen or is_misread)
         if standing == "seen":
             return False
         text = str(value)
@@ -207,6 +212,13 @@ class Vetter:
         is_bare = any(value in (share, share / 100) for share in shares)
         is_result = any(fact.result == f"{value:g}" for fact in self._sheet.turn.facts)
         return is_bare and not (is_result or _TAKES_SHARE.search(as_json(tool.schema)))
+
+    def _is_unasked_setting(self, tool: AnyTool, value: float) -> bool:
+        """Whether an order to set something names no value. The model would take a record's."""
+        request = self._sheet.turn.request
+        is_said = any(Decimal(str(value)) in figure.keys for figure in figures(self._sheet.said()))
+        is_given = is_said or _TARGET.search(request) or _is_hinted(value, request)
+        return bool(_SETS.match(purpose_of(tool))) and not is_given
 
     def _is_unrelated(self, text: str) -> bool:
         """Whether it is words, none of which has been seen. A short one may be a code for one."""
