@@ -350,6 +350,28 @@ async def test_the_model_is_told_the_date_of_a_day_that_the_request_names(today,
     assert model.prompts[-1].messages[0].text.startswith(f"Today is Monday, 2025-11-03. {told}\n")
 
 
+@pytest.mark.parametrize(("factor", "made"), [("* 15", False), ("* 12", True), ("/ 15", True)])
+async def test_a_sum_takes_no_made_up_rate(factor, made):
+    arguments = [[{"order_id": "A-17"}], [{"expression": f"81.5 {factor}"}]]
+    model = reading_a_17("calculate", "none", To_do=["work."], Arguments=arguments)
+    calls = (await run(model, "What does A-17 come to?"))[1]
+    assert (("calculate", f"81.5 {factor}") in calls) == made
+
+
+@pytest.mark.parametrize(("when", "made"), [("tomorrow", False), ("tomorrow at ten", True)])
+async def test_a_day_does_not_give_a_time(when, made):
+    tools = [Tool(lambda time: "Booked.", name="book", effect="write")]
+    model = ordered("book", "none", Arguments=[[{"time": "10:00"}]])
+    assert bool((await run(model, f"Book the crane for {when}.", tools=tools))[1]) == made
+
+
+@pytest.mark.parametrize(("gives", "searches"), [("nothing", 2), ("Sele", 1)])
+async def test_a_search_is_made_again_if_its_result_falls_short(gives, searches):
+    tools = [Tool(lambda q: "By Venn.", name="find", effect="read", arguments={"q": "query"})]
+    model = Puppet(Tool=["find"], Arguments=[[{"q": "tower"}], [{"q": "Venn"}]], The_note=[gives])
+    assert len((await run(model, "Where is the tower's builder?", tools=tools))[1]) == searches
+
+
 async def test_what_a_result_refers_to_is_looked_up_before_giving_up_and_then_reasoned_about():
     tools = [
         Tool(lambda: {"release": "2.5"}, name="ticket", effect="read"),

@@ -21,6 +21,7 @@ UNKNOWN = "?"
 _WORST_FIRST: tuple[Standing, ...] = ("invented", "inferred", "seen")
 _COUNTABLE = 31
 """Whole numbers up to this may be counted, or be written as words in any language."""
+_USUAL_COUNTS = {*range(13), 14, 21, 24, 28, 30, 31}
 _CONVERSIONS = {Decimal(n) for n in ("52", "60", "100", "365", "1000", "1024", "3600", "0.5")}
 _LABELLED = re.compile(r"\b(\w{1,60})(?:: |=)([\w@./-]{0,99}\w)")
 _NAMED = re.compile(r"\b(\w{1,60}) #?([A-Za-z]{1,9}[-_]?\d[\w-]{0,60})")
@@ -41,7 +42,7 @@ class Seen:
     """
 
     def __init__(self, sheet: Sheet, arguments: Collection[str] = ()) -> None:
-        self._said, self._found = sheet.said(), sheet.found()
+        self._said, self._found, self._in_full = sheet.said(), sheet.found(), sheet.turn.in_full
         text = f"{self._said}\n{self._found}"
         self._kinds = {thing_of(name) for name in arguments if is_identifier(name)}
         self._labelled = _NAMED.findall(f"{sheet.turn.request}\n{self._found}")
@@ -224,12 +225,20 @@ class Seen:
         unseen = [
             number
             for number in operands
-            if number not in range(_COUNTABLE + 1)
+            if not self._is_plain_factor(number, plain)
             # 1.2 is as good as 20%.
             and self._keys.isdisjoint((abs(number - 1), -number))
             and self.unseen_figures(str(number))
         ]
         return _CONVERSIONS.issuperset(unseen) and not (unseen and self._keys.isdisjoint(operands))
+
+    def _is_plain_factor(self, number: Decimal, expression: str) -> bool:
+        """Whether it is a count, or part of a date. The model makes up rates such as 15 or 20."""
+        if number not in range(_COUNTABLE + 1):
+            return False
+        is_written = re.search(rf"(?<!\d){number}(?!\d)", self._said + self._in_full + self._found)
+        is_divisor = re.search(rf"/ ?{number}\b", expression)
+        return number in _USUAL_COUNTS or bool(is_written or is_divisor)
 
     def _backs(self, figure: Figure) -> bool:
         value = figure.keys[0]

@@ -55,9 +55,13 @@ class Leads:
         return [name for name in needed if is_open(tool, name) and not self.seen.may_give(name)]
 
     def is_untried(self, tool: AnyTool) -> bool:
-        """Whether the tool could find something now, and has not been called for this request."""
-        is_called = any(fact.call.tool == tool.name for fact in self._facts)
-        return not (is_called or is_calculator(tool) or self.unknown_identifiers(tool))
+        """Whether the tool could find something now, and has not been called for this request.
+
+        A search counts as untried until it has been given other words too.
+        """
+        calls = sum(fact.call.tool == tool.name for fact in self._facts)
+        is_tried = calls > bool(argument_of(tool, "query"))
+        return not (is_tried or is_calculator(tool) or self.unknown_identifiers(tool))
 
     def references(self, finding: str) -> list[str]:
         """The identifiers that stand for what is asked about, and that nothing has looked up.

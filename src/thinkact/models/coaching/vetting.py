@@ -35,6 +35,7 @@ _WHEN = re.compile(
     r"(?i)day\b|tomorrow|tonight|week|month|year|hour|minute|noon|morning|evening|\d"
     r"|\b(now|more|extra|another|later|earlier|longer|(in|by) \w+ days)\b"
 )
+_TIME_OF_DAY = re.compile(r"(?i)noon|midday|midnight|hour|minute|\b(now|later|earlier)\b")
 _DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
 _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
 _TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|share|discount|level|brightness|volume|weight")
@@ -74,7 +75,9 @@ def _is_hinted(value: object, request: str) -> bool:
         hints = _RELATIVE_AMOUNT + "|off|mute|empty|out|no" * (value == 0) + "|an?" * (value == 1)
         in_cents = value >= 100 and re.search(r"\d", request)
         return bool(in_cents or re.search(rf"(?i)\b({hints})\b", request))
-    if re.match(r"\d{4}-\d\d-\d\d|\d\d?:\d\d", str(value)):
+    if re.match(r"\d\d?:\d\d", str(value)):
+        return bool(_TIME_OF_DAY.search(request) or any(figures(request)))
+    if re.match(r"\d{4}-\d\d-\d\d", str(value)):
         return bool(_WHEN.search(request) or any(f.kind == "date" for f in figures(request)))
     return True
 
