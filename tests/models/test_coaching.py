@@ -365,6 +365,27 @@ async def test_a_day_does_not_give_a_time(when, made):
     assert bool((await run(model, f"Book the crane for {when}.", tools=tools))[1]) == made
 
 
+@pytest.mark.parametrize(
+    ("words", "value", "kept"),
+    [
+        ("until 22:00", 22, True),
+        ("in the last week", 7, True),
+        ("with no fee", 0, True),
+        ("in the last week", 10, False),
+        ("so far", 7, False),
+    ],
+)
+async def test_a_filter_is_kept_if_the_user_gave_it_in_other_words(words, value, kept):
+    def lifts(bound: int = 99):
+        return "Heron"
+
+    model = Puppet(Tool=["lifts"], Arguments=[[{"bound": value}]])
+    result, _ = await run(
+        model, f"Which lifts are there {words}?", tools=[Tool(lifts, effect="read")]
+    )
+    assert result.calls[0].call.args == ({"bound": value} if kept else {})
+
+
 @pytest.mark.parametrize(("gives", "searches"), [("nothing", 2), ("Sele", 1)])
 async def test_a_search_is_made_again_if_its_result_falls_short(gives, searches):
     tools = [Tool(lambda q: "By Venn.", name="find", effect="read", arguments={"q": "query"})]

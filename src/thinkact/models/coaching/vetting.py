@@ -36,6 +36,15 @@ _WHEN = re.compile(
     r"|\b(now|more|extra|another|later|earlier|longer|(in|by) \w+ days)\b"
 )
 _TIME_OF_DAY = re.compile(r"(?i)noon|midday|midnight|hour|minute|\b(now|later|earlier)\b")
+_IN_WORDS: dict[float, str] = {
+    0: "no|without|free",
+    7: "week",
+    14: "fortnight|(two|2) weeks",
+    24: "day",
+    30: "month|half an hour",
+    60: "hour",
+    365: "year",
+}
 _DURATION = re.compile(r"(?i)seconds|minutes|hours|duration")
 _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
 _TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|share|discount|level|brightness|volume|weight")
@@ -80,6 +89,12 @@ def _is_hinted(value: object, request: str) -> bool:
     if re.match(r"\d{4}-\d\d-\d\d", str(value)):
         return bool(_WHEN.search(request) or any(f.kind == "date" for f in figures(request)))
     return True
+
+
+def _is_reworded(value: float, request: str) -> bool:
+    """Whether the request gives this very number in another form: 22 as 22:00, or 7 as a week."""
+    forms = filter(None, (rf"0?{value:g}:00", _IN_WORDS.get(value)))
+    return bool(re.search(rf"(?i)\b({'|'.join(forms)})\b", request))
 
 
 class Vetter:
@@ -159,7 +174,8 @@ class Vetter:
         if writes and value == schema.get("default") and not self._seen.is_said(str(value)):
             return True
         if standing == "inferred" and isinstance(value, int | float):
-            return not (writes and _is_hinted(value, turn.request))
+            is_meant = _is_reworded(value, turn.wording)
+            return not (is_meant or (writes and _is_hinted(value, turn.request)))
         if is_identifier(name) and self._seen.is_said(str(value)):
             return False  # a name, for which the identifier is then looked up
         return standing == "invented" or (standing == "inferred" and is_path(name))
