@@ -386,6 +386,25 @@ async def test_a_filter_is_kept_if_the_user_gave_it_in_other_words(words, value,
     assert result.calls[0].call.args == ({"bound": value} if kept else {})
 
 
+@pytest.mark.parametrize(
+    ("body", "sent"),
+    [("Your message here", False), ("Crane booked", True), ("A long verse. " * 5, True)],
+)
+async def test_a_short_message_must_draw_on_what_was_said(body, sent):
+    tools = [Tool(lambda body: "Sent.", name="send", effect="write")]
+    model = ordered("send", "none", Arguments=[[{"body": body}]])
+    assert bool((await run(model, "Write to Ina about the crane.", tools=tools))[1]) == sent
+
+
+@pytest.mark.parametrize(("words", "told"), [("", False), (" if it is free", True)])
+async def test_the_model_is_told_to_heed_a_condition_only_where_there_is_one(words, told):
+    tools = [Tool(lambda: "Booked.", name="book", effect="write")]
+    model = ordered("book", "none")
+    await run(model, f"Book the crane{words}.", tools=tools)
+    deciding = next(prompt for prompt in model.prompts if prompt.reasoning)
+    assert ("condition" in deciding.messages[0].text) == told
+
+
 @pytest.mark.parametrize(("gives", "searches"), [("nothing", 2), ("Sele", 1)])
 async def test_a_search_is_made_again_if_its_result_falls_short(gives, searches):
     tools = [Tool(lambda q: "By Venn.", name="find", effect="read", arguments={"q": "query"})]

@@ -20,12 +20,16 @@ from thinkact.tools.calculator import calculate
 
 from .arguments import schema_for, write_arguments
 from .asking import Asker, Draft
-from .examples import DECIDING
+from .examples import DECIDING, WITH_CONDITION, WITHOUT_CONDITION
 from .grounding import Seen
 from .prompt import Write
 from .sheet import Sheet
 
 _ASK, _NO_CALL = "ask the user", "make no call"
+_CONDITION = re.compile(
+    r"(?i)\b(if|unless|only|provided|assuming|as long as|in case|when|whether|except|otherwise"
+    r"|must|never|not|no|\w+n't|should|any\w*)\b"
+)
 
 
 class Decision(NamedTuple):
@@ -48,7 +52,10 @@ async def decide(
     asker: Asker, sheet: Sheet, seen: Seen, writes: Sequence[AnyTool], most: int, think: Write
 ) -> Decision:
     """`writes` are the tools that may make the change, and `most` is the most calls to make."""
-    text = f"Tools:\n{list_tools(writes)}\n\n{sheet.with_request_last()}\n\n{DECIDING}"
+    # Told to heed a condition where there is none, the model makes one up and refuses.
+    has_condition = _CONDITION.search(f"{sheet.instructions} {sheet.turn.wording}")
+    rules = f"{DECIDING} {WITH_CONDITION if has_condition else WITHOUT_CONDITION}"
+    text = f"Tools:\n{list_tools(writes)}\n\n{sheet.with_request_last()}\n\n{rules}"
     draft = await asker.reason(sheet.instructions, text, think)
     calls = {f"call {tool.name}": tool for tool in writes}
     choice = await draft.choose("Decision: ", [*calls, _ASK, _NO_CALL])

@@ -617,9 +617,12 @@ Answer: Two of your boats are still in the water: the Petrel and the Loon.
 
 DECIDING = (
     "Which call does what the user wants, and with which arguments? Take ids from the facts. Ask "
-    "the user only if a required value, or what a message is to say, is missing or unclear. Make "
-    "no call if the request itself sets a condition that is not met. Check nothing else."
+    "the user only if a required value, or what a message is to say, is missing or unclear."
 )
+WITH_CONDITION = (
+    "Make no call if the request itself sets a condition that is not met. Check nothing else."
+)
+WITHOUT_CONDITION = "Do not judge whether the change is allowed or wise: that is not your task."
 CONCLUDING = (
     "Answer the request from the facts alone, in a sentence or two. If they do not give the "
     "answer, say that you could not find it out."

@@ -50,6 +50,7 @@ _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
 _TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|share|discount|level|brightness|volume|weight")
 _SETS = re.compile(r"(?i)(set|change|update|adjust)s?\b")
 _TARGET = re.compile(r"(?i)\b((?<!like )(?<!want )(?<!need )to|as|back|match\w*|what\w*)\b")
+_FILLER_LENGTH = 50
 _PERSON = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
 
@@ -131,9 +132,20 @@ class Vetter:
                 return lacking("the figures")
             if value == UNKNOWN or (is_open(tool, name) and self._lacks(tool, name, value, writes)):
                 unknown.append(name)
+        if writes and not unknown:
+            unknown = self._made_up_texts(tool, call)
         if unknown:
             return lacking(*unknown)
         return self._doubt(tool, call, writes) or (self._guess(call) if writes else None)
+
+    def _made_up_texts(self, tool: AnyTool, change: Call) -> list[str]:
+        """Where nobody said what a message is to say, the model writes "Your message here".
+
+        A longer text may have been composed to order, such as a poem or a program.
+        """
+        names = [name for name in change.args if kind_of(tool, name) == "text"]
+        texts = " ".join(str(change.args[name]) for name in names)
+        return names if len(texts) <= _FILLER_LENGTH and self._is_unrelated(texts) else []
 
     def _identifier_for(self, name: str, value: str) -> str:
         seen = self._seen
