@@ -330,3 +330,29 @@ async def test_wrong_sources_and_settings_are_named(tmp_path):
 async def test_an_agent_with_tools_reaches_an_answer(model):
     result = await Agent(model, tools=[paint], output=bool).run("Is the door painted?")
     assert (result.status, type(result.output)) == ("answered", bool)
+
+
+async def test_a_wrong_guess_before_forced_text_does_not_change_the_reply(
+    weights, cache, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    model = LocalModel(str(weights), engine="onnx", **SMALL)
+    prompt = Prompt(
+        system="Be brief.",
+        messages=[Message("user", "Name a large city in Europe, and its country.")],
+        begun="The city is ",
+        line=r"(Paris, a large city\.|Tokyo in Japan, the capital of Japan\.) It is in [A-Z][a-z]+",
+        max_tokens=14,
+    )
+
+    async def reply_if_guessing(text):
+        def guess(tokens, shared):
+            return model._engine._tokenize(text, False)
+
+        monkeypatch.setattr("thinkact.models.local.onnx.engine._guess", guess)
+        return (await model._complete(prompt, lambda piece: None)).text
+
+    unguessed = await reply_if_guessing("")
+    assert "Tokyo" not in unguessed
+    assert await reply_if_guessing(" Tokyo in Japan, the capital of Japan") == unguessed
+    await model.close()

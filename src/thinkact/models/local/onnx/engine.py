@@ -100,6 +100,8 @@ class OnnxEngine(Engine):
         random = np.random.default_rng(None if task.seed < 0 else task.seed)
         tokens = [*task.tokens]
         while True:
+            # A wrong guess is dropped before forced tokens are added, or it would stand for them.
+            del sequence.tokens[len(tokens) - 1 :]
             if matcher:
                 matcher.consume_tokens(forced := matcher.compute_ff_tokens())
                 if matcher.is_error():
@@ -113,7 +115,6 @@ class OnnxEngine(Engine):
             own = tokens[task.shared[0] :]  # what the examples go on with is seldom what follows
             guess = _guess(own, self._network.is_shared)[: self.window - len(tokens)]
             guess = guess[: matcher.validate_tokens(guess)] if matcher and guess else guess
-            del sequence.tokens[len(tokens) - 1 :]
             rows = self._read(task, sequence, tokens + guess, len(guess) + 1)
             for logits, guessed in zip(rows, [*guess, None], strict=True):
                 if task.temperature:
