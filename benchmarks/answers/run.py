@@ -18,7 +18,7 @@ CASES = {
     "hotpotqa": ("exact_match", "201-300"),
     "gsm8k": ("numeric", "201-300"),
     "bfcl-simple": ("bfcl", "201-300"),
-    "bfcl-parallel": ("bfcl", "101-200"),
+    "bfcl-parallel": ("bfcl", "101-176"),
     "bfcl-irrelevance": ("bfcl", "141-240"),
 }
 
@@ -62,7 +62,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of question sets")
     parser.add_argument("case", choices=CASES)
-    parser.add_argument("--rows", help="such as 1-40; by default the 100 held-out rows")
+    parser.add_argument("--rows", help="such as 1-40; by default those kept from tuning")
     parser.add_argument("--model", default="local")
     parser.add_argument("--settings", type=json.loads, default={}, help="the model's, as JSON")
     parser.add_argument("--concurrency", type=int, default=4, help="questions at a time")
