@@ -405,6 +405,13 @@ async def test_the_model_is_told_to_heed_a_condition_only_where_there_is_one(wor
     assert ("condition" in deciding.messages[0].text) == told
 
 
+async def test_whether_something_is_mentioned_is_reasoned_about_and_may_be_denied():
+    model = reading_a_17("none", Found=["It does not mention a gift."])
+    _, calls = await run(model, "Does order A-17 mention a gift?")
+    assert len(calls) == 1 and model.prompts[-1].reasoning
+    assert any("nothing" in prompt.line for prompt in model.prompts)
+
+
 @pytest.mark.parametrize(("gives", "searches"), [("nothing", 2), ("Sele", 1)])
 async def test_a_search_is_made_again_if_its_result_falls_short(gives, searches):
     tools = [Tool(lambda q: "By Venn.", name="find", effect="read", arguments={"q": "query"})]

@@ -17,6 +17,12 @@ from .sheet import Turn
 _QUESTION_LENGTH = 400
 _MANY_STEPS = 4
 _MANY_ROWS = 3
+_IF_MENTIONED = re.compile(r"(?i)(does|do|did|is|are|was|were)\b[^?]{0,200}\b(mention|specif)")
+
+
+def asks_if_mentioned(turn: Turn) -> bool:
+    """For such a question, "it is not mentioned" is an answer, and no sign that facts lack."""
+    return bool(_IF_MENTIONED.match(turn.clearest))
 
 
 async def falls_short(asker: Asker, turn: Turn, finding: str) -> bool:
@@ -31,7 +37,9 @@ async def falls_short(asker: Asker, turn: Turn, finding: str) -> bool:
 
 
 def needs_thought(turn: Turn, tools: Sequence[AnyTool]) -> bool:
-    """Whether a quick answer is likely to be wrong: after a long search, or from comparing rows."""
+    """Whether a quick answer is likely to be wrong: after a long search, or from comparing."""
+    if asks_if_mentioned(turn):
+        return True
     if any(argument_of(tool, "query") or argument_of(tool, "code") for tool in tools):
         return False  # their results are long to read again, and are no lists of records
     rows = sum(len(fact.lines()) for fact in turn.latest)

@@ -23,7 +23,7 @@ from .choosing import PATIENT_STEPS, Chooser
 from .diagnosis import SURVEY, for_whole_list, untried_readers
 from .effects import may_write
 from .examples import ACTING
-from .findings import falls_short, needs_thought
+from .findings import asks_if_mentioned, falls_short, needs_thought
 from .grounding import Seen, holds
 from .kinds import can_only_read
 from .prompt import Complete, Prompt
@@ -217,7 +217,8 @@ class _Step:
         backed = "".join(takewhile(lambda sentence: not seen.unseen_figures(sentence), sentences))
         draft.text = f"Found: {backed.strip() or 'The figures are not all given.'}"
         self._think(f"{draft.text}\n")
-        lacks = _NOT_FOUND.search(backed) and self._sheet.turn.steps < PATIENT_STEPS and not done
+        may_lack = not (done or asks_if_mentioned(self._sheet.turn))
+        lacks = may_lack and _NOT_FOUND.search(backed) and self._sheet.turn.steps < PATIENT_STEPS
         return backed, backed == finding and not (lacks or self._is_undone())
 
     async def _to_do(self, draft: Draft, may_end: bool) -> str:
