@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shlex
 import stat
 import subprocess
@@ -257,7 +258,7 @@ def test_a_missing_extra_names_its_libraries_and_this_python():
     done = subprocess.run(command, capture_output=True, text=True)
     words = shlex.split(done.stderr.partition("Run: ")[2])
     assert sys.executable in words and "install" in words
-    assert [word.partition(">")[0] for word in words[-2:]] == [
+    assert [re.split("[<>]", word)[0] for word in words[-2:]] == [
         *("procrastinate", "psycopg[binary,pool]")
     ]
 
