@@ -60,7 +60,7 @@ class Leads:
         A search counts as untried until it has been given other words too.
         """
         calls = sum(fact.call.tool == tool.name for fact in self._facts)
-        is_tried = calls > bool(argument_of(tool, "query"))
+        is_tried = calls >= (2 if argument_of(tool, "query") else 1)
         return not (is_tried or is_calculator(tool) or self.unknown_identifiers(tool))
 
     def references(self, finding: str) -> list[str]:
