@@ -30,9 +30,9 @@ from thinkact.journal.stores.postgres.connections import (
 # A higher priority keeps the fresh job ahead of the later turns of its conversation.
 _REPLACE = """
 WITH old AS (DELETE FROM procrastinate_jobs WHERE status = 'doing' AND ({}) RETURNING *)
-SELECT procrastinate_defer_jobs_v1(ARRAY[ROW(
-    queue_name, task_name, 1, lock, NULL, args, now() + make_interval(secs => %(delay)s)
-)]::procrastinate_job_to_defer_v1[]) FROM old
+INSERT INTO procrastinate_jobs (queue_name, task_name, priority, lock, args, scheduled_at)
+SELECT queue_name, task_name, 1, lock, args, now() + make_interval(secs => %(delay)s) FROM old
+RETURNING id
 """
 # After a restart of Postgres every heartbeat is old, so the workers get time to come back.
 _STALLED = """

@@ -17,7 +17,7 @@ TASK = "advance"
 NOTICES = "thinkact_notices"
 CANCELS = "thinkact_cancels"
 
-_FORMAT_1 = f"""
+_FORMAT_1 = """
 CREATE TABLE events (
     run text COLLATE "C", seq integer, body text NOT NULL, mac bytea NOT NULL,
     PRIMARY KEY (run, seq)
@@ -73,72 +73,6 @@ CREATE FUNCTION free_lock(_name text, _holder bigint) RETURNS void LANGUAGE plpg
 BEGIN
     SET LOCAL synchronous_commit = off;
     DELETE FROM locks WHERE name = _name AND holder = _holder;
-END $$;
-
--- False if the run has moved on without this writer. Rows that are already there are skipped.
-CREATE FUNCTION append(
-    _run text, _seq integer, _previous bytea, _bodies bytea[], _macs bytea[],
-    _info jsonb, _seal bytea, _charge jsonb, _queue text, _lock text, _holder bigint, _notice text
-) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    info runs := jsonb_populate_record(NULL::runs, _info);
-    known integer;
-    same boolean;
-    turn text;
-BEGIN
-    SET LOCAL synchronous_commit = off;
-    PERFORM pg_advisory_xact_lock(1952997995, hashtext(_run));
-    SELECT count(*), bool_and(mac IS NOT DISTINCT FROM _macs[seq - _seq + 1]) INTO known, same
-        FROM events WHERE run = _run AND seq >= _seq AND seq < _seq + cardinality(_macs);
-    IF known > 0 AND (NOT same OR known = cardinality(_macs)) THEN
-        RETURN same;
-    END IF;
-    IF _seq > 0 AND NOT EXISTS (
-        SELECT FROM events WHERE run = _run AND seq = _seq - 1 AND _previous IN ('', mac)
-    ) OR _lock IS NOT NULL AND NOT EXISTS (
-        SELECT FROM locks WHERE name = _lock AND holder = _holder
-    ) THEN
-        RETURN false;
-    END IF;
-    INSERT INTO events SELECT _run, _seq + n - 1, convert_from(_bodies[n], 'UTF8'), _macs[n]
-        FROM generate_series(known + 1, cardinality(_macs)) AS n;
-
-    IF _info IS NOT NULL THEN
-        -- A conversation's runs and jobs must become visible in the order of their numbers.
-        turn := length(info."user") || ':' || info."user" || ':' || info.conversation;
-        PERFORM pg_advisory_xact_lock(1952997996, hashtext(turn));
-        UPDATE runs SET status = info.status, answer = info.answer, updated = info.updated,
-            usage = info.usage, seq = info.seq, seal = _seal, queue = coalesce(queue, _queue)
-            WHERE id = _run RETURNING queue INTO info.queue;
-        IF NOT FOUND THEN
-            INSERT INTO runs VALUES (
-                DEFAULT, _run, info.status, info.kind, info."user", info.conversation, info.parent,
-                info.model, info.question, info.answer, info.started, info.updated, info.usage,
-                info.seq, _seal, _queue
-            );
-        END IF;
-        IF info.status = 'cancelled' THEN
-            PERFORM pg_notify('{CANCELS}', _run);
-        END IF;
-    END IF;
-    IF (_info->'wake')::boolean AND coalesce(info.queue, _queue) IS NOT NULL THEN
-        PERFORM procrastinate_defer_jobs_v1(ARRAY[ROW(
-            coalesce(info.queue, _queue), '{TASK}', 0, coalesce(turn, _run), NULL,
-            jsonb_build_object('run', _run), NULL
-        )]::procrastinate_job_to_defer_v1[]);
-    END IF;
-    IF _charge IS NOT NULL THEN
-        INSERT INTO spending AS s VALUES (
-            _charge->>0, (_charge->1)::integer, (_charge->2)::bigint, (_charge->3)::float8,
-            (_charge->4)::bigint, (_charge->5)::float8
-        ) ON CONFLICT ("user", day) DO UPDATE SET
-            tokens = s.tokens + excluded.tokens, cost = s.cost + excluded.cost,
-            steps = s.steps + excluded.steps, seconds = s.seconds + excluded.seconds;
-    END IF;
-    IF _notice IS NOT NULL THEN
-        PERFORM pg_notify('{NOTICES}', _notice);
-    END IF;
-    RETURN true;
 END $$;
 """
 _FORMAT_2 = """
@@ -231,8 +165,76 @@ BEGIN
     RETURN true;
 END $$;
 """
-MIGRATIONS = [_FORMAT_1, _FORMAT_2]
-"""A released step never changes. A database records how many of them it has had."""
+_APPEND = f"""
+-- False if the run has moved on without this writer. Rows that are already there are skipped.
+CREATE OR REPLACE FUNCTION append(
+    _run text, _seq integer, _previous bytea, _bodies bytea[], _macs bytea[],
+    _info jsonb, _seal bytea, _charge jsonb, _queue text, _lock text, _holder bigint, _notice text
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    info runs := jsonb_populate_record(NULL::runs, _info);
+    known integer;
+    same boolean;
+    turn text;
+BEGIN
+    SET LOCAL synchronous_commit = off;
+    PERFORM pg_advisory_xact_lock(1952997995, hashtext(_run));
+    SELECT count(*), bool_and(mac IS NOT DISTINCT FROM _macs[seq - _seq + 1]) INTO known, same
+        FROM events WHERE run = _run AND seq >= _seq AND seq < _seq + cardinality(_macs);
+    IF known > 0 AND (NOT same OR known = cardinality(_macs)) THEN
+        RETURN same;
+    END IF;
+    IF _seq > 0 AND NOT EXISTS (
+        SELECT FROM events WHERE run = _run AND seq = _seq - 1 AND _previous IN ('', mac)
+    ) OR _lock IS NOT NULL AND NOT EXISTS (
+        SELECT FROM locks WHERE name = _lock AND holder = _holder
+    ) THEN
+        RETURN false;
+    END IF;
+    INSERT INTO events SELECT _run, _seq + n - 1, convert_from(_bodies[n], 'UTF8'), _macs[n]
+        FROM generate_series(known + 1, cardinality(_macs)) AS n;
+
+    IF _info IS NOT NULL THEN
+        -- A conversation's runs and jobs must become visible in the order of their numbers.
+        turn := length(info."user") || ':' || info."user" || ':' || info.conversation;
+        PERFORM pg_advisory_xact_lock(1952997996, hashtext(turn));
+        UPDATE runs SET status = info.status, answer = info.answer, updated = info.updated,
+            usage = info.usage, seq = info.seq, seal = _seal, queue = coalesce(queue, _queue)
+            WHERE id = _run RETURNING queue INTO info.queue;
+        IF NOT FOUND THEN
+            INSERT INTO runs VALUES (
+                DEFAULT, _run, info.status, info.kind, info."user", info.conversation, info.parent,
+                info.model, info.question, info.answer, info.started, info.updated, info.usage,
+                info.seq, _seal, _queue
+            );
+        END IF;
+        IF info.status = 'cancelled' THEN
+            PERFORM pg_notify('{CANCELS}', _run);
+        END IF;
+    END IF;
+    IF (_info->'wake')::boolean AND coalesce(info.queue, _queue) IS NOT NULL THEN
+        -- Procrastinate's own function for this is renamed from one release to another.
+        INSERT INTO procrastinate_jobs (queue_name, task_name, lock, args) VALUES (
+            coalesce(info.queue, _queue), '{TASK}', coalesce(turn, _run),
+            jsonb_build_object('run', _run)
+        );
+    END IF;
+    IF _charge IS NOT NULL THEN
+        INSERT INTO spending AS s VALUES (
+            _charge->>0, (_charge->1)::integer, (_charge->2)::bigint, (_charge->3)::float8,
+            (_charge->4)::bigint, (_charge->5)::float8
+        ) ON CONFLICT ("user", day) DO UPDATE SET
+            tokens = s.tokens + excluded.tokens, cost = s.cost + excluded.cost,
+            steps = s.steps + excluded.steps, seconds = s.seconds + excluded.seconds;
+    END IF;
+    IF _notice IS NOT NULL THEN
+        PERFORM pg_notify('{NOTICES}', _notice);
+    END IF;
+    RETURN true;
+END $$;
+"""
+MIGRATIONS = [_FORMAT_1, _FORMAT_2, _APPEND]
+"""A database records how many of them it has had, so a change needs a step of its own."""
 
 
 def migrate(db: Connection, name: str) -> bytes | None:
@@ -252,7 +254,9 @@ def migrate(db: Connection, name: str) -> bytes | None:
             db.execute("INSERT INTO about DEFAULT VALUES")
         files = [f"migrations/{new}" for new in queue_migrations if new > applied]
         for file in files if version else ["schema.sql"]:
-            db.execute((folder / file).read_bytes())
+            # A transaction does not allow CONCURRENTLY. The table of jobs is small, as it keeps
+            # no finished ones, so an index on it is quick to build.
+            db.execute((folder / file).read_bytes().replace(b"INDEX CONCURRENTLY", b"INDEX"))
         for script in MIGRATIONS[version:]:
             db.execute(script)
         latest = len(MIGRATIONS), max(applied, queue_migrations[-1])
