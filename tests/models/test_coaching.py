@@ -23,6 +23,7 @@ class Puppet(Model):
 
     def __init__(self, **replies):
         replies = {"Language": ["English"], "To_do": ["nothing."], "Tool": ["none"]} | replies
+        replies = {"Condition": ["none"]} | replies
         self.replies = {lead.replace("_", " "): [*texts] for lead, texts in replies.items()}
         self.prompts, self.said = [], {}
 
@@ -172,10 +173,10 @@ async def test_the_user_is_asked_for_what_is_lacking_and_the_reply_completes_the
 @pytest.mark.parametrize(
     ("decision", "answer", "made"),
     [
-        ("call refund", "Done.", [("refund", "A-17", 45)]),
-        ("call close", "Done.", [("close",)]),
+        ("call refund", "I did it.", [("refund", "A-17", 45)]),
+        ("call close", "I did it.", [("close",)]),
         ("ask the user", "Which one?", []),
-        ("make no call", "It was not late.", []),
+        ("no call", "It was not late.", []),
     ],
 )
 async def test_a_write_is_decided_by_reasoning_that_does_not_see_the_proposal(
@@ -185,7 +186,7 @@ async def test_a_write_is_decided_by_reasoning_that_does_not_see_the_proposal(
         "refund",
         Arguments=refunds(45),
         Decision=[decision],
-        Answer=["Done."],
+        Answer=[" did it."],
         My_question=["Which one?"],
         My_reply=["It was not late."],
     )
@@ -204,7 +205,7 @@ async def test_a_write_is_decided_by_reasoning_that_does_not_see_the_proposal(
     ],
 )
 async def test_a_reply_in_place_of_a_write_states_no_unseen_figure(replies, answer):
-    model = ordered("refund", Arguments=refunds(45), Decision=["make no call"], My_reply=replies)
+    model = ordered("refund", Arguments=refunds(45), Decision=["no call"], My_reply=replies)
     result, calls = await run(model, "If A-17 was late, refund 45.", tools=[refund])
     assert (result.answer, calls) == (answer, [])
 
@@ -318,6 +319,13 @@ async def test_a_list_is_read_when_no_tool_knows_the_users_identifier():
     assert calls == [("pods", "mx-02"), ("services",), ("pods", "mailer")]
 
 
+async def test_a_tool_that_takes_an_identifier_is_tried_before_a_list():
+    tools = [profile, Tool(lambda: "None is open.", name="orders", effect="read"), get_order]
+    model = Puppet(Tool=["profile", "orders"], Arguments=[[{"username": "A-17"}]])
+    calls = (await run(model, "Who has A-17?", tools=tools))[1]
+    assert calls[:2] == [("profile", "A-17"), ("get_order", "A-17")]
+
+
 @pytest.mark.parametrize(
     ("order", "made"),
     [("Set the price of A-17.", False), ("Set the price of A-17 to its total.", True)],
@@ -388,7 +396,12 @@ async def test_a_filter_is_kept_if_the_user_gave_it_in_other_words(words, value,
 
 @pytest.mark.parametrize(
     ("body", "sent"),
-    [("Your message here", False), ("Crane booked", True), ("A long verse. " * 5, True)],
+    [
+        ("Your message here", False),
+        ("", False),
+        ("Crane booked", True),
+        ("A long verse. " * 5, True),
+    ],
 )
 async def test_a_short_message_must_draw_on_what_was_said(body, sent):
     tools = [Tool(lambda body: "Sent.", name="send", effect="write")]
@@ -396,20 +409,106 @@ async def test_a_short_message_must_draw_on_what_was_said(body, sent):
     assert bool((await run(model, "Write to Ina about the crane.", tools=tools))[1]) == sent
 
 
-@pytest.mark.parametrize(("words", "told"), [("", False), (" if it is free", True)])
-async def test_the_model_is_told_to_heed_a_condition_only_where_there_is_one(words, told):
+async def test_an_empty_file_may_be_written():
+    tools = [Tool(lambda path, text: "Saved.", name="save", effect="write")]
+    model = ordered("save", "none", Arguments=[[{"path": "a.txt", "text": ""}]])
+    assert (await run(model, "Make a.txt.", tools=tools))[1] == [("save", "a.txt", "")]
+
+
+@pytest.mark.parametrize(
+    ("order", "instructions", "quoted", "told"),
+    [
+        ("Book the crane.", "Be brief.", ["none"], "Do not judge"),
+        ("Boek de kraan, mits die vrij is.", "", ['"mits'], "if the request itself"),
+        ("Don't book the crane until it is free.", "", ["none"], "if the request itself"),
+        ("Book the crane.", "Guests need consent.", ["none", '"Guests'], "if your instructions"),
+        ("Book the crane.", "Never book for guests.", ["none"], "if your instructions"),
+    ],
+)
+async def test_the_model_is_told_to_heed_a_condition_only_where_there_is_one(
+    order, instructions, quoted, told
+):
     tools = [Tool(lambda: "Booked.", name="book", effect="write")]
-    model = ordered("book", "none")
-    await run(model, f"Book the crane{words}.", tools=tools)
+    model = ordered("book", "none", Condition=quoted)
+    await Agent(model, tools=tools, instructions=instructions).run(order)
     deciding = next(prompt for prompt in model.prompts if prompt.reasoning)
-    assert ("condition" in deciding.messages[0].text) == told
+    assert told in deciding.messages[0].text
 
 
-async def test_whether_something_is_mentioned_is_reasoned_about_and_may_be_denied():
-    model = reading_a_17("none", Found=["It does not mention a gift."])
-    _, calls = await run(model, "Does order A-17 mention a gift?")
-    assert len(calls) == 1 and model.prompts[-1].reasoning
-    assert any("nothing" in prompt.line for prompt in model.prompts)
+@pytest.mark.parametrize(("helps", "calls"), [("no", []), ("yes", [("scrap",)])])
+async def test_another_write_is_made_in_place_of_the_proposed_one_only_if_it_was_ordered(
+    helps, calls
+):
+    tools = [Tool(lambda: "Done.", name=name, effect="write") for name in ("book", "scrap")]
+    model = ordered("book", "none", Decision=["call scrap"], It_helps=[helps])
+    assert (await run(model, "Book the crane.", tools=tools))[1] == calls
+
+
+async def test_what_another_write_needs_is_looked_up_before_the_decision():
+    def read(function, name, description):
+        return Tool(function, name=name, description=description, effect="read")
+
+    tools = [
+        read(lambda: {"member_id": "M-4"}, "me", "Get the member."),
+        read(lambda member_id: {"stay_id": "S-9"}, "current", "Get a member's stay."),
+        read(lambda member_id: "None.", "debts", "Get a member's debts."),
+        Tool(lambda member_id: "Booked.", name="book", effect="write"),
+        Tool(lambda stay_id: "Extended.", name="extend", effect="write"),
+    ]
+    model = ordered(
+        *("me", "book", "book", "none"),
+        Arguments=[[{"member_id": "M-4"}]],
+        Arguments_of=[[{"stay_id": "S-9"}]],
+        Decision=["call extend"],
+    )
+    calls = (await run(model, "I'm staying longer.", tools=tools))[1]
+    assert calls == [("me",), ("current", "M-4"), ("extend", "S-9")]
+
+
+async def test_an_order_that_the_model_would_put_off_is_looked_into():
+    model = ordered("none", Decision=["no call"], It_is_about=["general knowledge"])
+    _, calls = await run(model, "Refund A-17 once it is back.", tools=[get_order, refund])
+    assert calls == [("get_order", "A-17")]
+
+
+@pytest.mark.parametrize(("chosen", "opening"), [("book", "I"), ("none", "I have not")])
+async def test_an_answer_to_an_order_begins_with_whether_it_was_done(chosen, opening):
+    tools = [Tool(lambda: "Booked.", name="book", effect="write")]
+    model = ordered(chosen, "none", Answer=[" so."])
+    assert (await run(model, "Book the crane.", tools=tools))[0].answer == f"{opening} so."
+
+
+@pytest.mark.parametrize(
+    ("question", "finding", "is_answer"),
+    [
+        ("Does order A-17 mention a gift?", "It does not mention a gift.", True),
+        ("Is a gift listed on order A-17?", "A gift is not listed.", True),
+        ("Is order A-17 a gift?", "A gift is not listed.", False),
+        ("Which gift is listed on order A-17?", "A gift is not listed.", False),
+    ],
+)
+async def test_a_finding_that_denies_the_question_is_no_lack_of_facts(question, finding, is_answer):
+    model = reading_a_17("none", Found=[finding])
+    await run(model, question, tools=[get_order])
+    assert any("nothing" in prompt.line for prompt in model.prompts) == is_answer
+    assert model.prompts[-1].reasoning
+
+
+async def test_a_finding_keeps_the_clauses_before_an_unseen_figure():
+    model = reading_a_17("none", Found=["Its courier is K-7, who drove 340 km."])
+    result, _ = await run(model, "How far did order A-17 go?", tools=[get_order])
+    assert "Found: Its courier is K-7" in result.events[-2].thought
+
+
+async def test_a_search_that_would_be_repeated_takes_the_words_of_what_is_to_do():
+    tools = [Tool(lambda q: "By Venn.", name="find", effect="read", arguments={"q": "query"})]
+    model = Puppet(
+        Tool=["find"],
+        Arguments=[[{"q": "tower"}]],
+        To_do=["find the builder.", "find Venn's town.", "nothing."],
+    )
+    calls = (await run(model, "Where is the tower's builder?", tools=tools))[1]
+    assert calls == [("find", "tower"), ("find", "Venn's town")]
 
 
 @pytest.mark.parametrize(("gives", "searches"), [("nothing", 2), ("Sele", 1)])

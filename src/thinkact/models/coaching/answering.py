@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from thinkact.events import Message
 from thinkact.model import Reply, Request
@@ -17,6 +18,12 @@ from .sheet import Sheet
 from .sorting import Sorter
 
 _UNCHANGED = "Nothing has been changed."
+_ABOUT_USER = ("You", "Your")
+"""The model would go on in the user's voice: "I have 13 days left"."""
+_DONE = ("I",)
+"""The model would hide its change: "That is already paid"."""
+_NOT_DONE = ("I have not", "I could not")
+"""The model would claim the change, or promise it for later."""
 _AT_LENGTH = " in a few sentences"
 _QUESTION = r"[^ \n\x22][^\n?？]*[?？]"
 _LINE_NUMBER = re.compile(r"^\s*\d+[\t:|] ?")
@@ -38,10 +45,11 @@ class Answerer:
         self._request, self._sheet, self._asker = request, sheet, asker
         self._writer, self._sorter = writer, sorter
 
-    async def answer(self, draft: Draft) -> Reply | None:
+    async def answer(self, draft: Draft, has_changed: bool) -> Reply | None:
         """Answer from what the draft has found."""
         about_user = bool(_FIRST_PERSON.search(self._sheet.turn.clearest))
-        return self._if_backed(await self._write(draft, about_user))
+        openings = _DONE if has_changed else _ABOUT_USER if about_user else ()
+        return self._if_backed(await self._write(draft, openings))
 
     async def explain(self) -> Reply | None:
         """Name a fault's cause, in a bare prompt, as examples make that shorter and worse."""
@@ -72,7 +80,8 @@ class Answerer:
         self._writer.think(" ".join(notes))
         draft.add(f"\n{' '.join(notes)}" if notes else "")
         before = draft.text
-        if reply := self._if_backed(await self._write(draft)):
+        openings = _NOT_DONE if is_undone and not lacked else ()
+        if reply := self._if_backed(await self._write(draft, openings)):
             return reply
         draft.text = f"{before}\nI say that I could not find it out."
         return self._if_backed(await self._write(draft)) or self._writer.saying(
@@ -115,16 +124,16 @@ class Answerer:
             draft.add(". What bears on it:")
         return draft.text
 
-    async def _write(self, draft: Draft, about_user: bool = False) -> Reply:
+    async def _write(self, draft: Draft, openings: Sequence[str] = ()) -> Reply:
+        """An answer in English begins with one of `openings`, and any other follows such a one."""
         if self._request.output:
             return await self._writer.answering(draft, "\nAnswer as JSON: ")
         manner = await self._sorter.manner()
-        if about_user and not manner:
-            # The model would go on in the user's voice: "I have 13 days left."
-            begun = await draft.choose("\nAnswer: ", ("You", "Your"))
+        if openings and not manner:
+            begun = await draft.choose("\nAnswer: ", openings)
             return await self._writer.answering(draft, "", begun)
-        if about_user and self._sorter.language != "English":
-            await draft.line("\nAnswer: ", form=r"Your? [^\n]+")
+        if openings and self._sorter.language != "English":
+            await draft.line("\nAnswer: ", form=rf"({'|'.join(openings)}) [^\n]+")
         return await self._writer.answering(draft, f"\nAnswer{manner}: ")
 
     def _if_backed(self, reply: Reply) -> Reply | None:

@@ -14,22 +14,22 @@ from typing import NamedTuple
 
 from thinkact.core.tool.definition import AnyTool
 from thinkact.errors import ToolError
-from thinkact.events import Json
+from thinkact.events import Call, Json
 from thinkact.protocols.prompts import list_tools
 from thinkact.tools.calculator import calculate
 
 from .arguments import schema_for, write_arguments
 from .asking import Asker, Draft
-from .examples import DECIDING, WITH_CONDITION, WITHOUT_CONDITION
+from .examples import CONDITIONS, DECIDING, FORBIDDEN, UNMET, WITH_CONDITION, WITHOUT_CONDITION
 from .grounding import Seen
 from .prompt import Write
+from .relevance import helps
 from .sheet import Sheet
 
-_ASK, _NO_CALL = "ask the user", "make no call"
-_CONDITION = re.compile(
-    r"(?i)\b(if|unless|only|provided|assuming|as long as|in case|when|whether|except|otherwise"
-    r"|must|never|not|no|\w+n't|should|any\w*)\b"
-)
+_ASK, _NO_CALL = "ask the user", "no call"
+_PROHIBITION = re.compile(r"(?i)\b(never|only|must|unless|do not|don.t)\b")
+"""The model finds a condition in any language, but often overlooks one that is put as a ban."""
+_QUOTED_OR_NONE = r"(none|\x22[^\n]+)"
 
 
 class Decision(NamedTuple):
@@ -49,27 +49,50 @@ class Decision(NamedTuple):
 
 
 async def decide(
-    asker: Asker, sheet: Sheet, seen: Seen, writes: Sequence[AnyTool], most: int, think: Write
+    asker: Asker,
+    sheet: Sheet,
+    seen: Seen,
+    writes: Sequence[AnyTool],
+    proposed: Sequence[Call],
+    think: Write,
 ) -> Decision:
-    """`writes` are the tools that may make the change, and `most` is the most calls to make."""
-    # Told to heed a condition where there is none, the model makes one up and refuses.
-    has_condition = _CONDITION.search(f"{sheet.instructions} {sheet.turn.wording}")
-    rules = f"{DECIDING} {WITH_CONDITION if has_condition else WITHOUT_CONDITION}"
+    """`writes` may make the change. It takes no more calls than were `proposed`, or else one."""
+    rules = f"{DECIDING} {await _what_to_heed(asker, sheet)}"
     text = f"Tools:\n{list_tools(writes)}\n\n{sheet.with_request_last()}\n\n{rules}"
     draft = await asker.reason(sheet.instructions, text, think)
     calls = {f"call {tool.name}": tool for tool in writes}
     choice = await draft.choose("Decision: ", [*calls, _ASK, _NO_CALL])
+    tool = calls.get(choice)
+    is_new = not (tool and any(call.tool == tool.name for call in proposed))
+    # Where a change cannot be made, the model may make another in its place, such as a rejection.
+    if tool and is_new and not await helps(asker, tool, sheet.turn, think):
+        tool, choice, draft.text = None, _NO_CALL, f"Decision: {_NO_CALL}"
     think(f"Decision: {choice}.\n")
-    if not (tool := calls.get(choice)):
+    if not tool:
         return Decision(draft, asks=choice == _ASK)
     if not tool.schema.get("properties"):
         return Decision(draft, tool, [{}])
-    schema, counts = schema_for(tool, writes=True, is_decided=True), range(1, most + 1)
+    schema = schema_for(tool, writes=True, is_decided=True)
+    counts = range(1, max(len(proposed), 1) + 1)
     given = await write_arguments(draft, "\nArguments of each call: ", tool, schema, counts)
     for args in given:
         for name in (name for name, value in args.items() if seen.is_amount_unseen(value)):
             await _check_sum(name, args[name], draft, seen, think)
     return Decision(draft, tool, given)
+
+
+async def _what_to_heed(asker: Asker, sheet: Sheet) -> str:
+    """Told to heed a condition where there is none, the model makes one up and refuses."""
+    texts = {UNMET: sheet.turn.request, FORBIDDEN: sheet.instructions}
+    grounds = [ground for ground, text in texts.items() if await _sets_condition(asker, text)]
+    return WITH_CONDITION.format(", or if ".join(grounds)) if grounds else WITHOUT_CONDITION
+
+
+async def _sets_condition(asker: Asker, text: str) -> bool:
+    if not text or _PROHIBITION.search(text):
+        return bool(text)
+    draft = asker.draft(CONDITIONS, f"Text: {text}", recurs=True)
+    return await draft.line("Condition: ", most=2, form=_QUOTED_OR_NONE) != "none"
 
 
 async def _check_sum(name: str, amount: float, draft: Draft, seen: Seen, think: Write) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 from thinkact.core.tool.definition import AnyTool
 from thinkact.events import Call, Json
@@ -11,11 +12,12 @@ from thinkact.events import Call, Json
 from .arguments import ANY_NUMBER, schema_for, write_arguments
 from .asking import Asker, Draft
 from .changes import Decision, decide
-from .examples import HELPING
-from .kinds import argument_of, is_calculator, is_identifier, is_key, only_reads, purpose_of
+from .grounding import identifiers_in
+from .kinds import argument_of, is_calculator, is_identifier, is_key, only_reads, required_of
 from .leads import Leads, is_spent, mended, was_made
 from .prompt import Write
 from .queries import with_query
+from .relevance import helps
 from .sheet import Sheet
 from .vetting import Obstacle, Vetter, lacking
 
@@ -27,6 +29,7 @@ _NONE = "none"
 _REPEATED = Obstacle("")
 _REFUSED = re.compile(r"^(A person denied|Not allowed:)|unknown whether it took effect")
 _SEVERAL_CHANGES = re.compile(r"(?i)\b(and|then|also|plus|too|as well|instead)\b|[&;\n]|\w\. \w")
+_TO_DO = re.compile(r"(?m)^To do: (?:find |look up )?(.+?)\.?$")
 _SUBJECTS = ("the user's own data or systems", "general knowledge")
 
 
@@ -134,11 +137,17 @@ class Chooser:
             calls += await self._look_up(draft, f"Found: {finding.strip()}", possible, is_sure)
         return calls
 
-    async def reconsider(self) -> list[Call]:
-        """Decide on an order for which the model has proposed no change, though it could."""
+    async def reconsider(self, draft: Draft) -> list[Call]:
+        """Decide on an order for which the model has proposed no change, though it could.
+
+        With no facts to decide on, look up what the order names.
+        """
         if self.decision or self.obstacle or not any(t in self._writes for t in self._tools):
             return []
-        calls, obstacle = await self._decide(most=1)
+        if not self._facts:
+            named = sorted(identifiers_in(self._sheet.turn.clearest))[:1]
+            return await self._look_up(draft, "", [*chain(*map(self._leads.look_ups, named))])
+        calls, obstacle = await self._decide(proposed=[])
         self.obstacle = obstacle if obstacle.argument else None
         return calls
 
@@ -203,12 +212,15 @@ class Chooser:
         """What is done in place of a proposed change: a look at its record, or what is decided."""
         if self._is_early and (reads := self._leads.confirmations(proposed[0])):
             return await self._look_up(draft, "", reads), _REPEATED
-        return await self._decide(len(proposed))
+        if self._is_early and (reads := self._leads.enabling(self._writes)):
+            self._think("To do: look up what another change would need.\n")
+            return reads, _REPEATED
+        return await self._decide(proposed)
 
-    async def _decide(self, most: int) -> tuple[list[Call], Obstacle]:
+    async def _decide(self, proposed: list[Call]) -> tuple[list[Call], Obstacle]:
         writes = [tool for tool in self._tools if tool in self._writes]
         self.decision = await decide(
-            self._asker, self._sheet, self._leads.seen, writes, most, self._think
+            self._asker, self._sheet, self._leads.seen, writes, proposed, self._think
         )
         _, tool, arguments, _ = self.decision
         return self._vetted(tool, arguments) if tool else ([], _REPEATED)
@@ -233,7 +245,10 @@ class Chooser:
             return offer[await draft.choose("\nTool: ", usable)]
         tool = offer.get(await draft.choose("\nTool: ", [*offer, _NONE]))
         if tool and is_blank and self._is_only_tool and not is_calculator(tool):
-            return tool if argument_of(tool, "code") or await self._helps(tool) else None
+            # The model would use an only tool for anything on the same subject.
+            if argument_of(tool, "code") or await helps(self._asker, tool, sheet.turn, self._think):
+                return tool
+            return None
         has_tried = sheet.turn.steps > 1 and not self._facts[-1].failed
         if tool or self.obstacle or has_tried or not finders or self._is_only_tool:
             return tool
@@ -243,22 +258,17 @@ class Chooser:
             return offer[await draft.choose("\nTool: ", finders)]
         return None
 
-    async def _helps(self, tool: AnyTool) -> bool:
-        """With one tool on offer, the model would use it for anything on the same subject."""
-        names = ", ".join(tool.schema.get("properties", ()))
-        described = f"Tool: {tool.name}({names}): {purpose_of(tool)}."
-        draft = self._asker.draft(HELPING, f"{described}\nRequest: {self._sheet.turn.clearest}")
-        await draft.line("Needed: ", most=14)
-        await draft.line("\nThe tool gives: ", most=12)
-        if not (helps := await draft.agrees("\nIt helps: ")):
-            self._think(f"{draft.text}\n")
-        return helps
-
     async def _calls_to(self, tool: AnyTool, draft: Draft) -> tuple[list[Call], Obstacle]:
         """The model's calls to a tool that may be made, and what stands in the way of others."""
         if unknown := self._leads.unknown_identifiers(tool):
             return [], lacking(*unknown)
-        return self._vetted(tool, await self._arguments(tool, draft))
+        calls, obstacle = self._vetted(tool, await self._arguments(tool, draft))
+        query = argument_of(tool, "query")
+        is_stuck = not calls and obstacle is _REPEATED and self._untried == [tool]
+        if is_stuck and query and required_of(tool) == [query]:
+            # The model often repeats a search, where its own words for what to do would find more.
+            return self._vetted(tool, [{query: words} for words in _TO_DO.findall(draft.text)[-1:]])
+        return calls, obstacle
 
     def _vetted(self, tool: AnyTool, arguments: Sequence[Json]) -> tuple[list[Call], Obstacle]:
         writes, obstacle = tool in self._writes, _REPEATED

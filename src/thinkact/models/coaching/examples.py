@@ -180,6 +180,71 @@ Such a rule: no
 """,
 )
 
+CONDITIONS = lesson(
+    "Quote the words by which a text makes a change depend on a condition. Most texts have none.",
+    """
+Text: Move the Heron to the cheapest berth.
+---
+Condition: none
+===
+Text: Lock the gate if it is open.
+---
+Condition: "if it is open"
+===
+Text: The pump isn't working, so tell Holm, and ask him if he has a spare.
+---
+Condition: none
+===
+Text: Lösche die Buchung, sofern sie unbezahlt ist.
+---
+Condition: "sofern sie unbezahlt ist"
+===
+Text: Annulla la gru di sabato.
+---
+Condition: none
+===
+Text: You work for a sailing club. Be polite, and never guess. Boat ids look like B-17.
+---
+Condition: none
+===
+Text: Wait with the launch till the hull is dry.
+---
+Condition: "till the hull is dry"
+===
+Text: Keep the Gull in the shed until May, if you would.
+---
+Condition: none
+===
+Text: You run the harbour office. Boats of over 12 metres cannot use the crane.
+---
+Condition: "Boats of over 12 metres cannot"
+===
+Text: Pay back the unpaid fee of Ina Roe.
+---
+Condition: none
+===
+Text: Does Holm still owe us? In that case remind him.
+---
+Condition: "In that case"
+===
+Text: Holm has left the club. Free his locker.
+---
+Condition: none
+===
+Text: Do not launch the Auk before it is insured.
+---
+Condition: "before it is insured"
+===
+Text: You look after the berths. A stay of over a week needs the board's consent.
+---
+Condition: "A stay of over a week needs"
+===
+Text: I can't make it on Sunday, so cancel the crane.
+---
+Condition: none
+""",
+)
+
 SUFFICING = lesson(
     "Say what a question asks for, and what a note gives for that.",
     """
@@ -619,9 +684,9 @@ DECIDING = (
     "Which call does what the user wants, and with which arguments? Take ids from the facts. Ask "
     "the user only if a required value, or what a message is to say, is missing or unclear."
 )
-WITH_CONDITION = (
-    "Make no call if the request itself sets a condition that is not met. Check nothing else."
-)
+WITH_CONDITION = "Make no call if {}. Check nothing else."
+UNMET = "the request itself sets a condition that is not met"
+FORBIDDEN = "your instructions forbid it"
 WITHOUT_CONDITION = "Do not judge whether the change is allowed or wise: that is not your task."
 CONCLUDING = (
     "Answer the request from the facts alone, in a sentence or two. If they do not give the "

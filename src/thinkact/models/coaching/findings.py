@@ -17,12 +17,24 @@ from .sheet import Turn
 _QUESTION_LENGTH = 400
 _MANY_STEPS = 4
 _MANY_ROWS = 3
-_IF_MENTIONED = re.compile(r"(?i)(does|do|did|is|are|was|were)\b[^?]{0,200}\b(mention|specif)")
+_NOT_FOUND = re.compile(
+    r"(?i)\bnot (?:\w+ly )?"
+    r"(given|mention|in the facts|specif|provide|stated|known|listed|f[io]u?nd)"
+    r"|\bno (?:\w+ )?(information|article|result|match)"
+)
+_YES_OR_NO = re.compile(r"(?i)(do|does|did|is|are|was|were|has|have)\b")
 
 
-def asks_if_mentioned(turn: Turn) -> bool:
-    """For such a question, "it is not mentioned" is an answer, and no sign that facts lack."""
-    return bool(_IF_MENTIONED.match(turn.clearest))
+def reports_a_lack(turn: Turn, finding: str) -> bool:
+    """Whether the finding says that facts are missing."""
+    return bool(_NOT_FOUND.search(finding)) and not _denies_question(turn, finding)
+
+
+def _denies_question(turn: Turn, finding: str) -> bool:
+    """To "Is it listed?", "It is not listed" is an answer, though it reads like a lack of facts."""
+    words = [verb or noun for verb, noun in _NOT_FOUND.findall(finding.lower())]
+    question = turn.clearest.lower()
+    return bool(words and _YES_OR_NO.match(question) and all(word in question for word in words))
 
 
 async def falls_short(asker: Asker, turn: Turn, finding: str) -> bool:
@@ -36,10 +48,10 @@ async def falls_short(asker: Asker, turn: Turn, finding: str) -> bool:
     return is_echo or given.startswith("nothing")
 
 
-def needs_thought(turn: Turn, tools: Sequence[AnyTool]) -> bool:
+def needs_thought(turn: Turn, tools: Sequence[AnyTool], finding: str) -> bool:
     """Whether a quick answer is likely to be wrong: after a long search, or from comparing."""
-    if asks_if_mentioned(turn):
-        return True
+    if _denies_question(turn, finding):
+        return True  # the model may have overlooked the thing
     if any(argument_of(tool, "query") or argument_of(tool, "code") for tool in tools):
         return False  # their results are long to read again, and are no lists of records
     rows = sum(len(fact.lines()) for fact in turn.latest)

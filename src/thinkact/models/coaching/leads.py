@@ -19,6 +19,7 @@ from .kinds import (
     is_open,
     is_path,
     kind_of,
+    purpose_of,
     required_of,
     schema_of,
 )
@@ -104,7 +105,8 @@ class Leads:
         wording = self._turn.wording
         if id not in identifiers_in(wording) or holds(wording, f"{thing_of(name)} {id}"):
             return []
-        calls += self.overviews()  # a list may show what the identifier belongs to
+        if not any(is_identifier(argument) for call in calls for argument in call.args):
+            calls += self.overviews()  # a list may show what the identifier belongs to
         named = [call for call in calls if holds(last.result, f"use {call.tool}")]
         return named or (calls if len(self._facts) <= MOST_FAILURES else [])
 
@@ -148,6 +150,18 @@ class Leads:
                 if len(ids) <= _MOST_FOLLOWED:
                     calls += filter(None, (self._look_up(tool, id) for id in sorted(ids)))
         return calls[:MOST_CALLS]
+
+    def enabling(self, writes: Sequence[AnyTool]) -> list[Call]:
+        """The reads that are about a thing whose identifier one of `writes` still lacks.
+
+        The model would make do with a write that it can call, such as a new booking in place of
+        a change to the existing one.
+        """
+        things = {thing_of(name) for tool in writes for name in self.unknown_identifiers(tool)}
+        things.discard("id")  # which says nothing of the thing, and is part of many words
+        purposes = {tool.name: purpose_of(tool).lower() for tool in self._finders}
+        about = {name for name, purpose in purposes.items() for thing in things if thing in purpose}
+        return [call for call in self.unfollowed() if call.tool in about]
 
     def overviews(self) -> list[Call]:
         """The calls, not yet made, that need no argument."""

@@ -23,7 +23,7 @@ from .choosing import PATIENT_STEPS, Chooser
 from .diagnosis import SURVEY, for_whole_list, untried_readers
 from .effects import may_write
 from .examples import ACTING
-from .findings import asks_if_mentioned, falls_short, needs_thought
+from .findings import falls_short, needs_thought, reports_a_lack
 from .grounding import Seen, holds
 from .kinds import can_only_read
 from .prompt import Complete, Prompt
@@ -39,10 +39,8 @@ _SOMETHING = r"[a-mo-z][^\n]*"
 """What is to do, in any words but those that begin as `_NOTHING` does."""
 _WHOLE_LINE = r"[^ \n][^\n]*[^: \n]"
 """After a colon, the model would go on with a list on further lines."""
-_NOT_FOUND = re.compile(
-    r"(?i)\bnot (\w+ly )?(given|mention|in the facts|specif|provide|stated|known|listed|f[io]u?nd)"
-    r"|\bno (\w+ )?(information|article|result|match)"
-)
+_CLAUSE_END = re.compile(r"(?<=[.!?] )|(?<=, )(?=\D)")
+_LACKS_FIGURES = "The figures are not all given."
 
 
 async def coach(request: Request, emit: Emit, complete: Complete, window: int | None) -> Reply:
@@ -151,8 +149,8 @@ class _Step:
             return await sums.work_out(self._asker)
         if finding and not (calls or self._writes):
             calls = await chooser.follow(self._draft(), finding)
-        if not calls and self._is_undone() and self._sheet.turn.facts:
-            calls = await chooser.reconsider()
+        if not calls and self._is_undone():
+            calls = await chooser.reconsider(self._draft())
         decision = chooser.decision
         is_declined = bool(decision and not (decision.tool or decision.asks))
         if not (calls or is_declined or self._done()):
@@ -188,9 +186,9 @@ class _Step:
     async def _answer(self, draft: Draft) -> Reply | None:
         draft.add(f"\nTo do: {_NOTHING}")
         reply = await self._answerer.explain() if self._is_diagnosis else None
-        if self._is_from_results() and needs_thought(self._sheet.turn, self._tools):
+        if self._is_from_results() and needs_thought(self._sheet.turn, self._tools, draft.text):
             reply = await self._answerer.reasoned()
-        return reply or await self._answerer.answer(draft)
+        return reply or await self._answerer.answer(draft, bool(self._done()))
 
     def _is_from_results(self) -> bool:
         """Whether the answer is to a plain question, and is to be read off the last results."""
@@ -213,12 +211,12 @@ class _Step:
             finding = f"{begun}The calculation gives {result}."
         else:
             finding = begun + await draft.line(f"Found: {begun}", form=_WHOLE_LINE)
-        seen, sentences = Seen(self._sheet), re.split(r"(?<=[.!?] )", finding)
-        backed = "".join(takewhile(lambda sentence: not seen.unseen_figures(sentence), sentences))
-        draft.text = f"Found: {backed.strip() or 'The figures are not all given.'}"
+        seen, clauses = Seen(self._sheet), _CLAUSE_END.split(finding)
+        backed = "".join(takewhile(lambda clause: not seen.unseen_figures(clause), clauses))
+        draft.text = f"Found: {re.sub(',$', '.', backed.strip()) or _LACKS_FIGURES}"
         self._think(f"{draft.text}\n")
-        may_lack = not (done or asks_if_mentioned(self._sheet.turn))
-        lacks = may_lack and _NOT_FOUND.search(backed) and self._sheet.turn.steps < PATIENT_STEPS
+        turn = self._sheet.turn
+        lacks = not done and turn.steps < PATIENT_STEPS and reports_a_lack(turn, backed)
         return backed, backed == finding and not (lacks or self._is_undone())
 
     async def _to_do(self, draft: Draft, may_end: bool) -> str:

@@ -50,6 +50,7 @@ _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?(?:%|per ?cent)")
 _TAKES_SHARE = re.compile(r"(?i)percent|pct|%|rate|share|discount|level|brightness|volume|weight")
 _SETS = re.compile(r"(?i)(set|change|update|adjust)s?\b")
 _TARGET = re.compile(r"(?i)\b((?<!like )(?<!want )(?<!need )to|as|back|match\w*|what\w*)\b")
+_MESSAGE = ("body", "message", "text")
 _FILLER_LENGTH = 50
 _PERSON = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
@@ -145,6 +146,9 @@ class Vetter:
         """
         names = [name for name in change.args if kind_of(tool, name) == "text"]
         texts = " ".join(str(change.args[name]) for name in names)
+        if not texts.strip():
+            is_file = any(map(is_path, change.args))  # which may well be empty
+            return [] if is_file else [n for n in names if n in _MESSAGE and n in required_of(tool)]
         return names if len(texts) <= _FILLER_LENGTH and self._is_unrelated(texts) else []
 
     def _identifier_for(self, name: str, value: str) -> str:
