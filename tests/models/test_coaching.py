@@ -186,6 +186,7 @@ async def test_a_write_is_decided_by_reasoning_that_does_not_see_the_proposal(
         "refund",
         Arguments=refunds(45),
         Decision=[decision],
+        It_helps=["yes", "no"],
         Answer=[" did it."],
         My_question=["Which one?"],
         My_reply=["It was not late."],
@@ -319,6 +320,15 @@ async def test_a_list_is_read_when_no_tool_knows_the_users_identifier():
     assert calls == [("pods", "mx-02"), ("services",), ("pods", "mailer")]
 
 
+async def test_an_identifier_is_tried_again_as_a_list_spells_it():
+    def items(word: str = ""):
+        return [sku for sku in ("GL-220", "GL-22") if word in sku]
+
+    model = Puppet(Tool=["items"], Arguments=[[{"word": "gl220"}]])
+    calls = (await run(model, "Have we gl220?", tools=[Tool(items, effect="read")]))[1]
+    assert calls == [("items", "gl220"), ("items",), ("items", "GL-220")]
+
+
 async def test_a_tool_that_takes_an_identifier_is_tried_before_a_list():
     tools = [profile, Tool(lambda: "None is open.", name="orders", effect="read"), get_order]
     model = Puppet(Tool=["profile", "orders"], Arguments=[[{"username": "A-17"}]])
@@ -435,13 +445,20 @@ async def test_the_model_is_told_to_heed_a_condition_only_where_there_is_one(
     assert told in deciding.messages[0].text
 
 
-@pytest.mark.parametrize(("helps", "calls"), [("no", []), ("yes", [("scrap",)])])
-async def test_another_write_is_made_in_place_of_the_proposed_one_only_if_it_was_ordered(
-    helps, calls
-):
+@pytest.mark.parametrize(
+    ("helps", "calls"), [(["no"], []), (["yes", "yes"], []), (["yes", "no"], [("scrap",)])]
+)
+async def test_another_write_replaces_the_proposed_one_only_if_it_alone_serves(helps, calls):
     tools = [Tool(lambda: "Done.", name=name, effect="write") for name in ("book", "scrap")]
-    model = ordered("book", "none", Decision=["call scrap"], It_helps=[helps])
+    model = ordered("book", "none", Decision=["call scrap"], It_helps=helps)
     assert (await run(model, "Book the crane.", tools=tools))[1] == calls
+
+
+async def test_a_further_change_that_is_not_made_is_told_apart_from_the_one_that_is():
+    tools = [Tool(lambda: "Done.", name=name, effect="write") for name in ("book", "tell")]
+    model = ordered("book", "none", To_do=["book it.", "tell Ina."])
+    await run(model, "Book the crane and tell Ina.", tools=tools)
+    assert model.prompts[-1].begun.endswith("I have done only book.\nAnswer: I")
 
 
 async def test_what_another_write_needs_is_looked_up_before_the_decision():
@@ -460,6 +477,7 @@ async def test_what_another_write_needs_is_looked_up_before_the_decision():
         Arguments=[[{"member_id": "M-4"}]],
         Arguments_of=[[{"stay_id": "S-9"}]],
         Decision=["call extend"],
+        It_helps=["yes", "no"],
     )
     calls = (await run(model, "I'm staying longer.", tools=tools))[1]
     assert calls == [("me",), ("current", "M-4"), ("extend", "S-9")]

@@ -66,12 +66,15 @@ class Answerer:
         draft = await self._asker.reason(self._sheet.instructions, text, self._writer.think)
         return self._if_backed(await self._write(draft))
 
-    async def give_up(self, draft: Draft, is_undone: bool, lacked: str = "") -> Reply:
+    async def give_up(self, draft: Draft, is_undone: bool, done: str, lacked: str = "") -> Reply:
         """Ask the user for the value that is `lacked`, or else say what could be found.
 
-        `is_undone` is whether a change was ordered and has not been made.
+        `is_undone` is whether a change was ordered and none has been made. `done` names those made.
         """
-        notes = [_UNCHANGED] * is_undone
+        # The model would report what it had meant to do next as done too.
+        notes = (
+            [f"That is not done. I have done only {done}."] if done else [_UNCHANGED] * is_undone
+        )
         facts = self._sheet.turn.facts
         if lacked and (is_undone or not facts):
             notes.append(f"I ask the user for {lacked}.")
@@ -80,7 +83,7 @@ class Answerer:
         self._writer.think(" ".join(notes))
         draft.add(f"\n{' '.join(notes)}" if notes else "")
         before = draft.text
-        openings = _NOT_DONE if is_undone and not lacked else ()
+        openings = _DONE if done else _NOT_DONE if is_undone and not lacked else ()
         if reply := self._if_backed(await self._write(draft, openings)):
             return reply
         draft.text = f"{before}\nI say that I could not find it out."

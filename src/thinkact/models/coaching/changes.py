@@ -63,10 +63,14 @@ async def decide(
     calls = {f"call {tool.name}": tool for tool in writes}
     choice = await draft.choose("Decision: ", [*calls, _ASK, _NO_CALL])
     tool = calls.get(choice)
-    is_new = not (tool and any(call.tool == tool.name for call in proposed))
-    # Where a change cannot be made, the model may make another in its place, such as a rejection.
-    if tool and is_new and not await helps(asker, tool, sheet.turn, think):
-        tool, choice, draft.text = None, _NO_CALL, f"Decision: {_NO_CALL}"
+    if tool and not any(call.tool == tool.name for call in proposed):
+        rival = next((t for t in writes for call in proposed if call.tool == t.name), None)
+        # Where a change cannot be made, the model may make another, such as a rejection.
+        if not await helps(asker, tool, sheet.turn, think):
+            tool, choice, draft.text = None, _NO_CALL, f"Decision: {_NO_CALL}"
+        elif rival and await helps(asker, rival, sheet.turn, think):
+            tool, choice = None, _ASK
+            draft.text = f"Decision: {_ASK} which of two changes is meant"
     think(f"Decision: {choice}.\n")
     if not tool:
         return Decision(draft, asks=choice == _ASK)

@@ -22,7 +22,7 @@ from .sheet import Sheet
 from .vetting import Obstacle, Vetter, lacking
 
 PATIENT_STEPS = 4
-"""Until then, the model may not give up while a tool is untried."""
+"""Until then, the model may not give up while a tool is untried. A failed call adds a step."""
 _TRIES = 4
 _REMINDER_LENGTH = 300
 _NONE = "none"
@@ -62,7 +62,7 @@ class Chooser:
         self._finders = [tool for tool in self._reads if not is_calculator(tool)]
         self._is_only_tool = sum(not is_calculator(tool) for tool in tools) == 1
         self._leads = Leads(sheet, tools, self._finders)
-        self._is_early = sheet.turn.steps < PATIENT_STEPS
+        self._is_early = sheet.turn.steps < PATIENT_STEPS + any(f.failed for f in self._facts)
         self._untried = [*filter(self._leads.is_untried, self._finders)] if self._is_early else []
         self.can_look = bool(self._untried)
         self._vetter = Vetter(sheet, self._leads.seen, self._finders, self.can_look)
@@ -99,7 +99,7 @@ class Chooser:
         calls, working = [], {fact.call.tool for fact in self._facts if fact.is_useful}
         for fact in (f for f in self._facts if f.call.tool in tools and not f.is_useful):
             name, is_latest = fact.call.tool, fact in self._sheet.turn.latest
-            if call := mended(fact, tools[name]) if is_latest else None:
+            if call := mended(fact, tools[name]) if is_latest else self._leads.respelled(fact.call):
                 calls.append(call)
             elif fact.failed and name not in working and not re.search(r"\d", str(fact.call.args)):
                 calls.append(Call(name, self._vetter.with_identifiers(tools[name], fact.call.args)))

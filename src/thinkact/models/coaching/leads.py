@@ -110,6 +110,14 @@ class Leads:
         named = [call for call in calls if holds(last.result, f"use {call.tool}")]
         return named or (calls if len(self._facts) <= MOST_FAILURES else [])
 
+    def respelled(self, call: Call) -> Call | None:
+        """The call with its identifiers as the last results spell them: GL-220 for gl220."""
+        shown = identifiers_in(" ".join(f.readable for f in self._turn.latest if f.is_useful))
+        spellings = {_bare(id): id for id in sorted(shown)}
+        words = {k: v for k, v in call.args.items() if isinstance(v, str) and v not in shown}
+        found = {k: spellings[_bare(v)] for k, v in words.items() if _bare(v) in spellings}
+        return Call(call.tool, call.args | found) if found else None
+
     def explained(self) -> list[Call]:
         """The reads that failed for a word which the last results have in a record."""
         working = {fact.call.tool for fact in self._facts if fact.is_useful}
@@ -157,7 +165,8 @@ class Leads:
         The model would make do with a write that it can call, such as a new booking in place of
         a change to the existing one.
         """
-        things = {thing_of(name) for tool in writes for name in self.unknown_identifiers(tool)}
+        needed = (name for tool in writes for name in required_of(tool) if is_identifier(name))
+        things = {thing_of(name) for name in needed if not self.seen.labelled_for(name)}
         things.discard("id")  # which says nothing of the thing, and is part of many words
         purposes = {tool.name: purpose_of(tool).lower() for tool in self._finders}
         about = {name for name, purpose in purposes.items() for thing in things if thing in purpose}
@@ -177,6 +186,11 @@ class Leads:
             return None
         call = Call(tool.name, {name: int(id) if is_number else id})
         return None if was_made(call, self._all_facts) else call
+
+
+def _bare(id: str) -> str:
+    """Without case, or any mark between its letters and its digits."""
+    return re.sub(r"(?<=[a-z])[-_ ](?=\d)", "", id.lower())
 
 
 def is_spent(tool: AnyTool, facts: Sequence[Fact]) -> bool:

@@ -171,7 +171,7 @@ class _Step:
         if is_lost and (reply := await self._answerer.reasoned()):
             return reply
         lacked = chooser.obstacle.argument if chooser.obstacle else ""
-        return await self._answerer.give_up(draft, self._is_undone(), lacked)
+        return await self._answerer.give_up(draft, self._is_undone(), self._done(), lacked)
 
     async def _conclude(self) -> Reply:
         """End with no further call."""
@@ -181,7 +181,7 @@ class _Step:
         if not self._is_undone() and (reply := await self._answer(draft)):
             return reply
         draft.text = found
-        return await self._answerer.give_up(draft, self._is_undone())
+        return await self._answerer.give_up(draft, self._is_undone(), self._done())
 
     async def _answer(self, draft: Draft) -> Reply | None:
         draft.add(f"\nTo do: {_NOTHING}")
