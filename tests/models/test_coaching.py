@@ -454,6 +454,12 @@ async def test_another_write_replaces_the_proposed_one_only_if_it_alone_serves(h
     assert (await run(model, "Book the crane.", tools=tools))[1] == calls
 
 
+async def test_joined_orders_may_be_carried_out_in_another_order_than_was_proposed():
+    tools = [Tool(lambda: "Done.", name=name, effect="write") for name in ("book", "tell")]
+    model = ordered("tell", "none", Decision=["call book"])
+    assert (await run(model, "Book the crane and tell Ina.", tools=tools))[1] == [("book",)]
+
+
 async def test_a_further_change_that_is_not_made_is_told_apart_from_the_one_that_is():
     tools = [Tool(lambda: "Done.", name=name, effect="write") for name in ("book", "tell")]
     model = ordered("book", "none", To_do=["book it.", "tell Ina."])

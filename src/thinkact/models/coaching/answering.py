@@ -72,9 +72,8 @@ class Answerer:
         `is_undone` is whether a change was ordered and none has been made. `done` names those made.
         """
         # The model would report what it had meant to do next as done too.
-        notes = (
-            [f"That is not done. I have done only {done}."] if done else [_UNCHANGED] * is_undone
-        )
+        partly_done = f"That is not done. I have done only {done}."
+        notes = [partly_done] if done else [_UNCHANGED] * is_undone
         facts = self._sheet.turn.facts
         if lacked and (is_undone or not facts):
             notes.append(f"I ask the user for {lacked}.")

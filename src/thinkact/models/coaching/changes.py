@@ -26,6 +26,7 @@ from .prompt import Write
 from .relevance import helps
 from .sheet import Sheet
 
+JOINS_ORDERS = re.compile(r"(?i)\b(and|then|also|plus|too|as well|instead)\b|[&;\n]")
 _ASK, _NO_CALL = "ask the user", "no call"
 _PROHIBITION = re.compile(r"(?i)\b(never|only|must|unless|do not|don.t)\b")
 """The model finds a condition in any language, but often overlooks one that is put as a ban."""
@@ -64,13 +65,13 @@ async def decide(
     choice = await draft.choose("Decision: ", [*calls, _ASK, _NO_CALL])
     tool = calls.get(choice)
     if tool and not any(call.tool == tool.name for call in proposed):
-        rival = next((t for t in writes for call in proposed if call.tool == t.name), None)
+        is_one_order = not JOINS_ORDERS.search(sheet.turn.clearest)
+        rival = calls.get(f"call {proposed[0].tool}") if proposed and is_one_order else None
         # Where a change cannot be made, the model may make another, such as a rejection.
         if not await helps(asker, tool, sheet.turn, think):
             tool, choice, draft.text = None, _NO_CALL, f"Decision: {_NO_CALL}"
         elif rival and await helps(asker, rival, sheet.turn, think):
-            tool, choice = None, _ASK
-            draft.text = f"Decision: {_ASK} which of two changes is meant"
+            tool, choice, draft.text = None, _ASK, f"Decision: {_ASK} which change is meant"
     think(f"Decision: {choice}.\n")
     if not tool:
         return Decision(draft, asks=choice == _ASK)

@@ -11,7 +11,7 @@ from thinkact.events import Call, Json
 
 from .arguments import ANY_NUMBER, schema_for, write_arguments
 from .asking import Asker, Draft
-from .changes import Decision, decide
+from .changes import JOINS_ORDERS, Decision, decide
 from .grounding import identifiers_in
 from .kinds import argument_of, is_calculator, is_identifier, is_key, only_reads, required_of
 from .leads import Leads, is_spent, mended, was_made
@@ -28,7 +28,7 @@ _REMINDER_LENGTH = 300
 _NONE = "none"
 _REPEATED = Obstacle("")
 _REFUSED = re.compile(r"^(A person denied|Not allowed:)|unknown whether it took effect")
-_SEVERAL_CHANGES = re.compile(r"(?i)\b(and|then|also|plus|too|as well|instead)\b|[&;\n]|\w\. \w")
+_SEVERAL_CHANGES = re.compile(rf"{JOINS_ORDERS.pattern}|\w\. \w")
 _TO_DO = re.compile(r"(?m)^To do: (?:find |look up )?(.+?)\.?$")
 _SUBJECTS = ("the user's own data or systems", "general knowledge")
 
