@@ -513,7 +513,8 @@ async def test_an_answer_to_an_order_begins_with_whether_it_was_done(chosen, ope
 )
 async def test_a_finding_that_denies_the_question_is_no_lack_of_facts(question, finding, is_answer):
     model = reading_a_17("none", Found=[finding])
-    await run(model, question, tools=[get_order])
+    _, calls = await run(model, question, tools=[get_order])
+    assert len(calls) == 1
     assert any("nothing" in prompt.line for prompt in model.prompts) == is_answer
     assert model.prompts[-1].reasoning
 

@@ -94,8 +94,10 @@ async def _what_to_heed(asker: Asker, sheet: Sheet) -> str:
 
 
 async def _sets_condition(asker: Asker, text: str) -> bool:
-    if not text or _PROHIBITION.search(text):
-        return bool(text)
+    if not text:
+        return False
+    if _PROHIBITION.search(text):
+        return True
     draft = asker.draft(CONDITIONS, f"Text: {text}", recurs=True)
     return await draft.line("Condition: ", most=2, form=_QUOTED_OR_NONE) != "none"
 

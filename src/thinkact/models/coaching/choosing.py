@@ -22,7 +22,7 @@ from .sheet import Sheet
 from .vetting import Obstacle, Vetter, lacking
 
 PATIENT_STEPS = 4
-"""Until then, the model may not give up while a tool is untried. A failed call adds a step."""
+"""Until then, the model may not give up while a tool is untried."""
 _TRIES = 4
 _REMINDER_LENGTH = 300
 _NONE = "none"
@@ -62,7 +62,8 @@ class Chooser:
         self._finders = [tool for tool in self._reads if not is_calculator(tool)]
         self._is_only_tool = sum(not is_calculator(tool) for tool in tools) == 1
         self._leads = Leads(sheet, tools, self._finders)
-        self._is_early = sheet.turn.steps < PATIENT_STEPS + any(f.failed for f in self._facts)
+        lost_a_step = any(fact.failed for fact in self._facts)
+        self._is_early = sheet.turn.steps < PATIENT_STEPS + lost_a_step
         self._untried = [*filter(self._leads.is_untried, self._finders)] if self._is_early else []
         self.can_look = bool(self._untried)
         self._vetter = Vetter(sheet, self._leads.seen, self._finders, self.can_look)
